@@ -1,0 +1,238 @@
+"""From a tree per target to NAME.pyz. docs/archive.md describes the result."""
+
+import json
+import posixpath
+import zipfile
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import distribution
+from importlib.resources import files as resources
+from pathlib import Path
+from typing import Any
+
+from ._bytecode import Interpreter, compile_modules
+from ._config import Config
+from ._metadata import Metadata
+from ._packages import SITE, Package
+from ._packs import Pack, compress, split
+from ._reader import content_id
+from ._store import File, Store
+from ._targets import Target
+from ._tree import Tree
+from ._zipapp import add, write_zipapp
+from .launcher import host
+from .launcher.bundle import CONTENTS, FORMAT, INDEX
+
+MAX_PLAIN = 1 << 20  # nobody reads a larger file, and as a pack it is compressed in parallel and cached
+
+
+@dataclass
+class Member:
+    """One distinct file at one path, and the targets that get it."""
+
+    path: str
+    file: File
+    package: Package
+    targets: int = 0  # a bit for each target, in the index's order
+    magic: str = ""  # for bytecode, the interpreter's magic number
+
+    def row(self) -> dict[str, Any]:
+        optional = {"executable": self.file.executable, "magic": self.magic}
+        row = {"path": self.path, "sha256": self.file.sha256, "size": self.file.size, "targets": self.targets}
+        return row | {key: value for key, value in optional.items() if value}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that the content id covers."""
+
+    about: Metadata
+    config: Config
+    entry: str
+    trees: Mapping[Target, Tree]
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        return sorted(self.trees)
+
+    @cached_property
+    def members(self) -> list[Member]:
+        members: dict[tuple[str, File], Member] = {}
+        for bit, target in enumerate(self.targets):
+            for path, placed in self.trees[target].items():
+                if (path, placed.file) not in members:
+                    members[path, placed.file] = Member(path, placed.file, placed.package)
+                members[path, placed.file].targets |= 1 << bit
+        return sorted(members.values(), key=lambda member: (member.path, member.targets))
+
+    @cached_property
+    def launcher(self) -> dict[str, bytes]:
+        sources = sorted((file for file in resources("mcpyz.launcher").iterdir() if file.name.endswith(".py")), key=str)
+        return {f"_mcpyz/{file.name}": file.read_text(encoding="utf-8").encode() for file in sources}
+
+    @cached_property
+    def preset(self) -> int | None:
+        """Size matters for a plugin that is published to every platform; speed, for one built to try."""
+        return None if len(self.targets) == 1 else 1 if len({target.platform for target in self.targets}) == 1 else 6
+
+    @cached_property
+    def index(self) -> dict[str, Any]:
+        config = self.config
+        settings = {
+            config.variables[k]: {"default": s.default_text, "secret": s.secret} for k, s in config.settings.items()
+        }
+        index = {
+            "format": FORMAT,
+            "name": self.about.name,
+            "version": self.about.version,
+            "entry": self.entry,
+            "args": config.arg,
+            "start": config.start,
+            "programs": config.requires_programs,
+            "settings": settings,
+            "modules": ["zlib", *([] if self.preset is None else ["_lzma"])],
+            "targets": [{"platform": t.platform, "python": t.python, "floor": self._floor(t)} for t in self.targets],
+        }
+        contents = {"files": [member.row() for member in self.members], "calls": self.calls}
+        return {**index, "id": content_id(index, contents, self.launcher)}
+
+    @property
+    def calls(self) -> list[dict[str, Any]]:
+        return [call.model_dump(mode="json", exclude_defaults=True) for call in self.config.calls]
+
+    def _floor(self, target: Target) -> str:
+        """Code compiled here may need this machine's glibc."""
+        compiled = any(package.compiled_here for package in self._packages(target))
+        return (
+            max(target.floor, host.platform()[1], key=host.numbers)
+            if compiled and target.system == "linux"
+            else target.floor
+        )
+
+    def _packages(self, target: Target) -> set[Package]:
+        return {placed.package for placed in self.trees[target].values()}
+
+    def inventory(self) -> list[dict[str, Any]]:
+        targets: Counter[Package] = Counter()
+        for bit, target in enumerate(self.targets):
+            targets.update(dict.fromkeys(self._packages(target), 1 << bit))
+        rows = [
+            {
+                "name": package.metadata.name,
+                "version": package.metadata.version,
+                "license": package.metadata.license,
+                "file": package.artifact.filename,
+                "sha256": package.artifact.sha256,
+                "size": sum(file.size for file in package.files.values()),
+                "targets": bits,
+            }
+            for package, bits in targets.items()
+        ]
+        return sorted(rows, key=lambda row: (str(row["name"]).lower(), row["version"], row["file"]))
+
+
+def write(
+    plan: Plan, path: Path, interpreters: Mapping[str, Interpreter], store: Store, pool: Executor
+) -> dict[str, int]:
+    """Write the archive. Returns how many of its bytes each package takes."""
+    everyone = (1 << len(plan.targets)) - 1
+    plain = {
+        member.path: member
+        for member in plan.members
+        if member.targets == everyone
+        and member.path.startswith(SITE)
+        and member.file.size <= MAX_PLAIN
+        and not member.path.endswith(".pyc")  # shiv would drop it
+    }
+    shared = {name: member.file for name, member in plain.items()}
+    zipapp = pool.submit(write_zipapp, path, shared, store, content_id=plan.index["id"], entry=plan.entry)
+    packed = [member for member in plan.members if member.path not in plain]
+    packs = {pack: (owner, pool.submit(compress, pack, plan.preset, store)) for owner, pack in _packs(plan, packed)}
+    bytecode = [
+        member for python in sorted(interpreters) for member in _bytecode(plan, interpreters[python], store, pool)
+    ]
+    packs |= {pack: (owner, pool.submit(compress, pack, plan.preset, store)) for owner, pack in _packs(plan, bytecode)}
+    sources = {
+        name: store.add(data) for name, data in plan.launcher.items() if not name.endswith(("__.py", "/start.py"))
+    }
+    launcher = {
+        python: compile_modules([sources], found, store, pool) for python, found in sorted(interpreters.items())
+    }
+    zipapp.result()
+
+    weights: Counter[str] = Counter()
+    places: dict[str, dict[str, Any]] = {}
+    with zipfile.ZipFile(path, "a") as archive:
+        for name, member in plain.items():
+            weights[member.package.metadata.name] += archive.getinfo(name).compress_size
+        for number, (pack, (owner, compressed)) in enumerate(packs.items()):
+            name, at = f"_mcpyz/packs/{number}.{'zlib' if plan.preset is None else 'xz'}", 0
+            add(archive, name, store.read(compressed.result()), deflate=False)
+            weights[owner] += compressed.result().size
+            for file in pack.files:
+                places[file.sha256] = {"pack": name, "at": at}
+                at += file.size
+        rows = [m.row() | ({} if m.path in plain else places[m.file.sha256]) for m in (*plan.members, *bytecode)]
+        add(archive, CONTENTS, _compact({"packages": plan.inventory(), "calls": plan.calls, "files": rows}))
+        add(archive, INDEX, _compact(plan.index), deflate=False)
+        add(archive, "_mcpyz/LICENSE", (distribution("mcpyz").read_text("licenses/LICENSE") or "").encode())
+        for name, data in plan.launcher.items():
+            add(archive, name, data, deflate=False)
+        for python, modules in launcher.items():
+            for name, file in sorted(modules.items()):
+                add(
+                    archive,
+                    f"_mcpyz/{interpreters[python].magic}/{posixpath.basename(name)}c",
+                    store.read(file),
+                    deflate=False,
+                )
+    return dict(weights.most_common())
+
+
+def _compact(document: object) -> bytes:
+    return json.dumps(document, separators=(",", ":")).encode()
+
+
+def _packs(plan: Plan, members: list[Member]) -> list[tuple[str, Pack]]:
+    """A group for each package on each platform, so that a host reads little that it does not need."""
+    first: dict[str, Member] = {}
+    users: defaultdict[str, int] = defaultdict(int)
+    for member in members:
+        first.setdefault(member.file.sha256, member)
+        users[member.file.sha256] |= member.targets
+    groups: defaultdict[tuple[str, tuple[str, ...], bool], list[tuple[str, File]]] = defaultdict(list)
+    for sha256, member in first.items():
+        platforms = sorted({target.platform for bit, target in enumerate(plan.targets) if users[sha256] >> bit & 1})
+        owner, kind = ("bytecode", [member.magic]) if member.magic else (member.package.metadata.name, platforms)
+        groups[owner, tuple(kind), member.package.artifact.local].append((member.path, member.file))
+    packs = [
+        (owner, pack)
+        for (owner, kind, _), files in sorted(groups.items())
+        for pack in split(files, x86=all(platform.endswith("x86_64") for platform in kind))
+    ]
+    return sorted(packs, key=lambda item: -item[1].size)  # the slowest first
+
+
+def _bytecode(plan: Plan, interpreter: Interpreter, store: Store, pool: Executor) -> list[Member]:
+    """Bytecode for the modules that every platform shares. The host compiles the few others."""
+    bits = sum(1 << bit for bit, target in enumerate(plan.targets) if target.python == interpreter.python)
+    modules = {
+        m.path: m
+        for m in plan.members
+        if m.targets & bits == bits and m.path.startswith(SITE) and m.path.endswith(".py")
+    }
+    groups = [{p: m.file for p, m in modules.items() if m.package.artifact.local == local} for local in (False, True)]
+    tag = "cpython-" + interpreter.python.replace(".", "")
+    return [
+        Member(
+            f"{posixpath.dirname(path)}/__pycache__/{Path(path).stem}.{tag}.pyc",
+            file,
+            modules[path].package,
+            bits,
+            interpreter.magic,
+        )
+        for path, file in sorted(compile_modules(groups, interpreter, store, pool).items())
+    ]

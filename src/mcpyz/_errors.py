@@ -1,0 +1,12 @@
+"""The one error that mcpyz raises on purpose."""
+
+
+class Error(Exception):
+    """Something that the user can put right. `hint` is the next step."""
+
+    def __init__(self, message: str, hint: str) -> None:
+        super().__init__(message, hint)
+        self.message, self.hint = message, hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.hint}"

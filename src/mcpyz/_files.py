@@ -1,0 +1,102 @@
+"""The author's files: reading them, choosing which ones travel, and stopping the secret ones."""
+
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ._errors import Error
+
+MAX_DOCUMENT = 16 << 20
+_TOOL_FOLDERS = {".git", ".hg", ".nox", ".tox", ".hypothesis", ".idea", ".vscode", "__pycache__", "node_modules"}
+_SECRET_NAME = re.compile(r"(.*\.)?env|\.env\.(?!.*(example|sample|template|dist)$).+|\.envrc|.+\.(p12|pfx|ppk)", re.I)
+# The header alone appears in honest code. A key has a body.
+_PRIVATE_KEY = re.compile(
+    rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(\\[rn]|\s)+(Proc-Type|Version:|[A-Za-z0-9+/]{40})"
+)
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_DOCUMENT:
+            raise Error(f"{path} is larger than {MAX_DOCUMENT >> 20} MiB.", "Check that it is the right file.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise Error(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
+def parse_toml(text: str, origin: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise Error(f"{origin} is not valid TOML: {error}", "Correct it and run again.") from None
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """A TOML, YAML or JSON file that holds a table."""
+    import yaml
+
+    text = read_text(path)
+    if path.suffix in (".toml", ".lock"):
+        return parse_toml(text, path)
+    try:
+        document = yaml.safe_load(text) if path.suffix == ".yaml" else json.loads(text)
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        raise Error(f"{path} cannot be parsed: {error}", "Correct it, or delete it to have it made again.") from None
+    if not isinstance(document, dict):
+        raise Error(f"{path} does not hold an object.", "Correct it, or delete it to have it made again.")
+    return document
+
+
+def render(path: str, document: object) -> bytes:
+    if path.endswith(".yaml"):
+        import yaml
+
+        return yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=120).encode()
+    return (json.dumps(document, indent=2, ensure_ascii=False, default=str) + "\n").encode()
+
+
+def find(folder: Path, name: str) -> Path | None:
+    """The file of that name, in any letter case."""
+    found = sorted(path for path in folder.iterdir() if path.name.lower() == name.lower() and path.is_file())
+    return found[-1] if found else None
+
+
+def walk(folder: Path, *, follow_links: bool = True) -> Iterator[Path]:
+    """Every file below a folder, in order, without what tools leave there."""
+
+    def below(parent: Path, above: frozenset[Path]) -> Iterator[Path]:
+        for path in sorted(parent.iterdir()):
+            if path.name in _TOOL_FOLDERS or re.fullmatch(r"\..+_cache|\.DS_Store|.+\.egg-info", path.name):
+                continue
+            if path.is_file() or (path.is_symlink() and not follow_links):
+                yield path
+            elif path.is_symlink() and (not path.exists() or path.resolve() in above):
+                raise Error(f"{path} is a link that leads nowhere, or in a circle.", "Remove it.")
+            elif path.is_dir() and not (path / "pyvenv.cfg").exists() and not (path / "conda-meta").exists():
+                yield from below(path, above | {path.resolve()})
+
+    return below(folder, frozenset({folder.resolve()}))
+
+
+def is_executable(path: Path) -> bool:
+    return os.name != "nt" and bool(path.stat().st_mode & 0o100)
+
+
+def secret_kind(name: str, data: bytes) -> str | None:
+    name = PurePosixPath(name).name
+    if "." in name and _SECRET_NAME.fullmatch(name):
+        return "an environment file" if "env" in name.lower() else "a key store"
+    return "a private key" if _PRIVATE_KEY.search(data) else None
+
+
+def refuse_secret(name: str, data: bytes, owner: str) -> None:
+    if kind := secret_kind(name, data):
+        raise Error(
+            f"{name} in {owner} is {kind}, and would ship to every user.",
+            f"Move it out, or leave it behind with `--exclude {PurePosixPath(name).name}`. "
+            "Declare what the server needs from it under [tool.mcpyz.settings].",
+        )

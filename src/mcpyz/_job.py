@@ -1,0 +1,172 @@
+"""The steps that `lock`, `build` and `download` share: from a source to pins, and on to trees."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from ._archive import Plan
+from ._errors import Error
+from ._lockfile import Lock, split_git
+from ._metadata import Metadata
+from ._own import choose_entry, guesses_its_packages, own_package, with_dependencies
+from ._packages import Installer, Package
+from ._resolve import COMPILED_HERE, Gap, Resolution, Resolver
+from ._source import Source, load
+from ._store import Store
+from ._targets import Target, describe
+from ._tree import Exclusions, Layout
+from ._uv import Uv
+
+Progress = Callable[[str], object]
+
+
+class Job:
+    def __init__(self, source: Source, uv: Uv, wheelhouse: Path | None, progress: Progress) -> None:
+        self.source, self.wheelhouse, self.progress = source, wheelhouse, progress
+        self.store = Store()
+        self.installer = Installer(uv, self.store)
+        self.exclusions = Exclusions(source.config.exclude)
+        self.downloads = ThreadPoolExecutor(8)
+        self.cores = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))  # each may hold 200 MB of xz state
+        self.own: Package | None = None
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+
+    def resolve(self, *, thorough: bool = False, upgrade: bool = False, frozen: bool = False) -> Resolution:
+        if frozen and not self.source.lock.exists():
+            raise Error(
+                f"{self.source.lock} is missing.", "Run `mcpyz lock`, or `mcpyz build` with no --locked or --check."
+            )
+        self.progress("Reading the source")
+        self.own = own_package(self.source, self.installer)
+        self.source = with_dependencies(self.source, self.own)
+        if guesses_its_packages(self.source):
+            self.warnings.append(
+                "setuptools guesses this project's packages, and outside mcpyz it will take bundle/ for one. "
+                "Name them in [tool.setuptools] packages or py-modules."
+            )
+        self.progress("Resolving each target")
+        resolver = Resolver(self.source, self.installer, self.downloads, wheelhouse=self.wheelhouse)
+        resolution = resolver.resolve(thorough=thorough, upgrade=upgrade, frozen=frozen)
+        if frozen and resolution.changes:
+            raise Error(f"{self.source.lock} is out of date: {'; '.join(resolution.changes[:6])}.", "Run `mcpyz lock`.")
+        self._judge(resolution.gaps, set(resolution.closures))
+        self.notes += _older_versions(resolution)
+        return resolution
+
+    def lock_file(self, resolution: Resolution) -> dict[Path, bytes | Path]:
+        """The lock, if it has to be written."""
+        path = self.source.lock
+        return {path: resolution.lock.render().encode()} if resolution.rewritten else {}
+
+    def plan(self, resolution: Resolution) -> Plan:
+        self.progress("Fetching packages")
+        wanted = {artifact: target for target, closure in resolution.closures.items() for artifact in closure.artifacts}
+        packages = dict(zip(wanted, self.downloads.map(self.installer.get, wanted, wanted.values()), strict=True))
+        closures = {
+            target: [*(packages[artifact] for artifact in closure.artifacts), *filter(None, [self.own])]
+            for target, closure in resolution.closures.items()
+        }
+        blockers = {
+            target: [p.metadata.name for p in found if not p.serves(target)] for target, found in closures.items()
+        }
+        gaps = {target: Gap(f"{' and '.join(names)} {COMPILED_HERE}") for target, names in blockers.items() if names}
+        self._judge(gaps, closures.keys() - gaps.keys())
+        layout = Layout(self.store, self.exclusions)
+        trees = {target: layout.tree(found, target) for target, found in closures.items() if target not in gaps}
+
+        source = self.source
+        if self.own is None:
+            named = [
+                package for package in packages.values() if canonicalize_name(package.metadata.name) == source.own_name
+            ]
+            if not named:
+                raise Error(f"No target installs {source.own_name}.", "Remove its environment marker.")
+            self.own = max(named, key=lambda package: Version(package.metadata.version))
+        loose = source.kind in ("modules", "script")
+        about = (Metadata.of_project(source.project) if loose else self.own.metadata).for_plugin(
+            source.name, source.config
+        )
+        return Plan(about, source.config, choose_entry(source, self.own, packages.values()), trees)
+
+    def _judge(self, gaps: Mapping[Target, Gap], served: set[Target]) -> None:
+        """Warn of default targets that are left out. Refuse to leave out what was asked for."""
+        config = self.source.config
+
+        def asked_for(target: Target) -> bool:
+            no_platform = config.target and all(other.platform != target.platform for other in served)
+            no_python = config.python and all(other.python != target.python for other in served)
+            return bool((config.target and config.python) or no_platform or no_python or not served)
+
+        reasons = dict.fromkeys(gap.reason for gap in gaps.values())
+        lines = [
+            f"{describe(target for target in gaps if gaps[target].reason == reason)}: {reason}" for reason in reasons
+        ]
+        if any(map(asked_for, gaps)):
+            detail = next((f"\n{gap.detail}" for gap in gaps.values() if gap.detail), "")
+            raise Error(
+                "These targets cannot be served:\n" + "\n".join(f"  {line}" for line in lines) + detail,
+                "Choose other targets with --target and --python, or change the requirement that is in the way.",
+            )
+        self.warnings += [f"Left out {line}." for line in lines]
+
+
+def _older_versions(resolution: Resolution) -> list[str]:
+    newest: dict[str, Version] = {}
+    held_back = [item for closure in resolution.closures.values() for item in closure.held_back.items()]
+    for name, version in (*((pin.name, pin.version) for pin in resolution.lock.every_pin), *held_back):
+        newest[name] = max(newest.get(name, Version("0")), Version(version or "0"))
+    return [
+        f"{pin.name} {pin.version} goes to {describe(targets)}, where {newest[pin.name]} has no wheel or does not apply."
+        for pin in resolution.lock.every_pin
+        if pin.version and Version(pin.version) < newest[pin.name]
+        if (targets := [target for target, closure in resolution.closures.items() if pin in closure.pins])
+    ]
+
+
+def mirror_name(name: str) -> str:
+    """The folder of a wheelhouse that holds a git dependency."""
+    return f"{name}.git"
+
+
+def _uv(source: Source, *, offline: bool, wheelhouse: Path | None) -> Uv:
+    options, environment = ["--offline"] * offline, {}
+    if index := source.config.index_url:  # in the environment, where `ps` does not show its password
+        environment["UV_DEFAULT_INDEX"] = str(Path(index).resolve()) if Path(index[:200]).is_dir() else index
+    if wheelhouse:
+        if not wheelhouse.is_dir():
+            raise Error(f"The wheelhouse {wheelhouse} is not there.", "Make one with `mcpyz download DIR`.")
+        options += ["--no-index", f"--find-links={wheelhouse.as_uri()}"]
+        pins = Lock.read(source.lock).every_pin if source.lock.exists() else []
+        mirrors = {
+            split_git(pin.url)[0]: wheelhouse / mirror_name(pin.name) for pin in pins if pin.url.startswith("git+")
+        }
+        environment["GIT_CONFIG_COUNT"] = str(len(mirrors))
+        for number, (repository, mirror) in enumerate(mirrors.items()):
+            environment[f"GIT_CONFIG_KEY_{number}"] = f"url.{mirror.as_uri()}.insteadOf"
+            environment[f"GIT_CONFIG_VALUE_{number}"] = repository
+    return Uv(source.folder, options, environment)
+
+
+@contextmanager
+def job_for(
+    source: str | os.PathLike[str] | None,
+    options: Mapping[str, Any],
+    *,
+    offline: bool = False,
+    wheelhouse: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> Iterator[Job]:
+    loaded, house = load(source, options), Path(wheelhouse).resolve() if wheelhouse else None
+    job = Job(loaded, _uv(loaded, offline=offline, wheelhouse=house), house, progress or (lambda step: None))
+    try:
+        yield job
+    finally:
+        for pool in (job.downloads, job.cores):
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,53 @@
+"""Packs: like files compressed together, each distinct file once."""
+
+import lzma
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ._store import File, Store
+
+# Bounds the memory of packing and of unpacking, and lets both use several cores.
+MAX_PACK = 48 << 20
+_DICTIONARY = 16 << 20
+
+
+@dataclass(frozen=True)
+class Pack:
+    files: tuple[File, ...]
+    x86: bool
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+
+def split(named: list[tuple[str, File]], *, x86: bool) -> Iterator[Pack]:
+    """Order files so that each follows its build for another Python, then cut the run into packs."""
+    files: list[File] = []
+    for _, file in sorted(
+        named, key=lambda item: (item[1].size > 1 << 20, re.sub(r"\d+", "", item[0]), item[0], item[1].sha256)
+    ):
+        if files and sum(packed.size for packed in files) + file.size > MAX_PACK:
+            yield Pack(tuple(files), x86)
+            files = []
+        files.append(file)
+    if files:
+        yield Pack(tuple(files), x86)
+
+
+def compress(pack: Pack, preset: int | None, store: Store) -> File:
+    """With xz at this preset, or with zlib, which is several times quicker both ways and a third larger."""
+
+    def make() -> dict[str, File]:
+        filters: list[dict[str, Any]] = [{"id": lzma.FILTER_X86}] if pack.x86 else []
+        filters.append({"id": lzma.FILTER_LZMA2, "preset": preset, "dict_size": max(4096, min(_DICTIONARY, pack.size))})
+        compressor = (
+            zlib.compressobj(4) if preset is None else lzma.LZMACompressor(check=lzma.CHECK_NONE, filters=filters)
+        )
+        parts = [compressor.compress(store.read(file)) for file in pack.files]
+        return {"pack": store.add(b"".join([*parts, compressor.flush()]))}
+
+    return store.files(("pack", pack, preset, _DICTIONARY), make)["pack"]

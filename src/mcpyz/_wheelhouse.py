@@ -1,0 +1,185 @@
+"""`download`: everything that a build needs, in one folder that can be carried."""
+
+import hashlib
+import netrc
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+import tempfile
+import urllib.request
+from base64 import b64encode
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from ._config import Options
+from ._errors import Error
+from ._files import find, parse_toml, read_document, read_text
+from ._folder import publish
+from ._job import Job, Progress, job_for, mirror_name
+from ._lockfile import split_git
+from ._packages import Artifact
+from ._resolve import Closure, Resolver
+from ._targets import Target, host_platform
+from ._uv import without_credentials
+from .launcher import host
+
+_LEGACY_BUILD = ["setuptools>=40.8.0", "wheel"]
+
+
+@dataclass(frozen=True)
+class Downloaded:
+    folder: Path
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+def download(
+    folder: str | os.PathLike[str],
+    source: str | os.PathLike[str] | None = None,
+    *,
+    locked: bool = False,
+    progress: Progress | None = None,
+    **options: Unpack[Options],
+) -> Downloaded:
+    """Fill a wheelhouse for `build(offline=True, wheelhouse=folder)`, and write the lock if it is behind."""
+    house = Path(folder).resolve()
+    with job_for(source, options, progress=progress) as job:
+        resolution = job.resolve(frozen=locked)
+        house.mkdir(parents=True, exist_ok=True)
+        logins = _logins(job)
+
+        def fetch(artifacts: set[Artifact]) -> None:
+            list(
+                job.downloads.map(
+                    lambda artifact: _fetch(artifact, house, logins), [a for a in artifacts if not a.local]
+                )
+            )
+
+        job.progress("Downloading packages")
+        artifacts = {artifact for closure in resolution.closures.values() for artifact in closure.artifacts}
+        fetch(artifacts)
+
+        job.progress("Downloading build requirements")
+        built = [a for a in artifacts if not a.is_wheel] + [Artifact("", job.source.path.as_uri(), local=True)] * (
+            job.source.kind == "project"
+        )
+        floor = {"linux": job.source.config.glibc, "macos": job.source.config.macos}.get(
+            host_platform().partition("-")[0], ""
+        )
+        # The carried copy may be built on this kind of machine, or on any target.
+        builders = {Target(host_platform(), host.PYTHON, floor), *resolution.closures}
+        for requirements in {tuple(_build_requirements(artifact, house)) for artifact in built} - {()}:
+            needs = replace(job.source, requirements=requirements, requirement_files=())
+            resolver = Resolver(needs, job.installer, job.downloads, wheelhouse=None)
+            closures = list(job.downloads.map(resolver.closure, builders))
+            if not any(isinstance(closure, Closure) for closure in closures):
+                raise Error(
+                    f"The build requirements {', '.join(requirements)} cannot be resolved.", "Check [build-system]."
+                )
+            fetch({artifact for closure in closures if isinstance(closure, Closure) for artifact in closure.artifacts})
+        publish(job.lock_file(resolution))
+        return Downloaded(house, tuple(job.notes), tuple(job.warnings))
+
+
+def _logins(job: Job) -> dict[str, str]:
+    """``user:password`` by host, from where uv finds them. uv itself cannot save a wheel as a file."""
+    logins = {}
+    with suppress(OSError, netrc.NetrcParseError):
+        logins = {
+            name: f"{user}:{secret}" for name, (user, _, secret) in netrc.netrc(os.environ.get("NETRC")).hosts.items()
+        }
+    settings = [job.source.pyproject.get("tool", {}).get("uv", {})]
+    settings += [read_document(file)] if (file := find(job.source.folder, "uv.toml")) else []
+    named = {index.get("name", ""): index.get("url", "") for table in settings for index in table.get("index", [])}
+    named |= dict(
+        re.findall(r"([\w.-]+)=(\w+://\S+)", " ".join(os.environ.get(v, "") for v in ("UV_INDEX", "UV_DEFAULT_INDEX")))
+    )
+    for name, url in named.items():
+        user, secret = (
+            os.environ.get(f"UV_INDEX_{re.sub('[^A-Z0-9]', '_', name.upper())}_{part}", "")
+            for part in ("USERNAME", "PASSWORD")
+        )
+        logins |= {urlsplit(url).netloc: f"{user}:{secret}"} if user or secret else {}
+    for url in map(
+        urlsplit, job.installer.uv.pip("compile", "-", "--emit-index-url", "--emit-find-links", "--no-header").split()
+    ):
+        if url.username:
+            logins[url.netloc.rpartition("@")[2]] = unquote(f"{url.username}:{url.password or ''}")
+    return logins
+
+
+def _fetch(artifact: Artifact, house: Path, logins: dict[str, str]) -> None:
+    if artifact.url.startswith("git+"):
+        return _mirror(artifact, house)
+    path = house / Path(artifact.filename).name
+    if path.is_file() and _sha256(path) == artifact.sha256:
+        return None
+    url = urlsplit(artifact.url)
+    request = urllib.request.Request(without_credentials(artifact.url))
+    own = url.username and unquote(f"{url.username}:{url.password or ''}")
+    if login := own or logins.get(url.netloc) or logins.get(url.hostname or ""):
+        request.add_unredirected_header("Authorization", "Basic " + b64encode(login.encode()).decode())
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with urllib.request.urlopen(request, timeout=60) as response, partial.open("wb") as file:
+            shutil.copyfileobj(response, file)
+        if _sha256(partial) != artifact.sha256:
+            raise Error(
+                f"{artifact.filename} does not have the hash that the index and the lock give.",
+                "Try again, or another mirror.",
+            )
+        partial.replace(path)
+    except OSError as error:
+        raise Error(
+            f"{artifact.filename} cannot be downloaded: {error}",
+            "Run again to resume. Give an index's password in its URL, in UV_INDEX_NAME_PASSWORD or in .netrc.",
+        ) from None
+    finally:
+        partial.unlink(missing_ok=True)
+    return None
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _mirror(artifact: Artifact, house: Path) -> None:
+    repository, mirror = split_git(artifact.url)[0], house / mirror_name(artifact.name)
+    # Fetched, not cloned: a clone would keep the address, with any password, in its config.
+    for command in (
+        ["init", "--bare", str(mirror)],
+        ["-C", str(mirror), "fetch", "--force", "--", repository, "refs/*:refs/*", "HEAD:refs/heads/mcpyz-head"],
+        ["-C", str(mirror), "symbolic-ref", "HEAD", "refs/heads/mcpyz-head"],
+    ):
+        done = subprocess.run(["git", *command], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        if done.returncode:
+            raise Error(f"{artifact.name} cannot be fetched: {without_credentials(done.stderr)}", "Check its URL.")
+    (mirror / "FETCH_HEAD").unlink(missing_ok=True)
+
+
+def _build_requirements(artifact: Artifact, house: Path) -> list[str]:
+    """What its pyproject.toml lists under [build-system], or what a bare setup.py needs."""
+    url, text = urlsplit(artifact.url), ""
+    if artifact.url.startswith("git+"):
+        folder = parse_qs(url.fragment).get("subdirectory", [""])[0]
+        file = f"{split_git(artifact.url)[1]}:{folder}/pyproject.toml".replace(":/", ":")
+        text = subprocess.run(
+            ["git", "-C", house / mirror_name(artifact.name), "show", file], capture_output=True
+        ).stdout.decode("utf-8-sig")
+    else:
+        path = Path(urllib.request.url2pathname(url.path)) if artifact.local else house / artifact.filename
+        with tempfile.TemporaryDirectory() as scratch:
+            if path.is_file():
+                with suppress(tarfile.TarError, shutil.ReadError):
+                    shutil.unpack_archive(path, scratch, **({} if path.suffix == ".zip" else {"filter": "data"}))
+                path = next(Path(scratch).iterdir(), Path(scratch))
+            text = read_text(found) if path.is_dir() and (found := find(path, "pyproject.toml")) else ""
+    return list(
+        parse_toml(text, Path(artifact.name, "pyproject.toml")).get("build-system", {}).get("requires", _LEGACY_BUILD)
+    )

@@ -1,0 +1,53 @@
+"""The archive as the launcher sees it. docs/archive.md describes the format."""
+
+from __future__ import annotations
+
+import json
+import os
+
+TYPE_CHECKING = False  # importing typing would cost more than the rest of the warm path
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+FORMAT = 1
+INDEX = "_mcpyz/index.json"
+CONTENTS = "_mcpyz/contents.json"
+RECORDING = "_mcpyz/recording.json"
+
+# Not `python`: this folder goes on PATH, where it must not capture unrelated children.
+INTERPRETER = "mcpyz-python"
+
+
+class StartError(Exception):
+    """Why the bundle cannot start: what was needed, what was found, what to do."""
+
+
+def damaged(what: object) -> StartError:
+    return StartError(f"the archive is damaged ({what}). Copy or install it again, as a binary file.")
+
+
+class Bundle:
+    """An open archive and its index."""
+
+    def __init__(self, path: str, read: Callable[[str], bytes]) -> None:
+        self.path = path
+        # Held open, so that a sleeping server can wake after its plugin folder is replaced.
+        self.file = open(path, "rb")  # noqa: SIM115
+        try:
+            self.index: dict[str, Any] = json.loads(read(INDEX))
+            self.name: str = self.index["name"]
+            self.targets: list[dict[str, Any]] = self.index["targets"]
+            on_demand = self.index["start"] == "on-demand" and os.environ.get("MCPYZ_START") != "eager"
+            self.recording = json.loads(read(RECORDING)) if on_demand else None
+            self.start_script = read("_mcpyz/start.py")
+        except Exception as error:
+            raise damaged(f"its index cannot be read: {error}") from error
+
+
+def describe(targets: list[dict[str, Any]]) -> str:
+    """Targets in a line: ``linux-x86_64 (Python 3.11, 3.12); windows-x86_64 (Python 3.12)``."""
+    pythons: dict[str, list[str]] = {}
+    for target in targets:
+        pythons.setdefault(target["platform"], []).append(target["python"])
+    return "; ".join(f"{platform} (Python {', '.join(found)})" for platform, found in pythons.items())

@@ -1,0 +1,96 @@
+"""What this machine and interpreter are, and which target fits them."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .bundle import Bundle, StartError, describe
+
+PYTHON = "{}.{}".format(*sys.version_info)
+
+
+class Misfit(StartError):
+    """This interpreter cannot run the bundle, though another one here might."""
+
+
+def platform() -> tuple[str, str]:
+    """The platform's target name, and its glibc or macOS version if it has one."""
+    if sys.platform == "win32":
+        # The interpreter's CPU, not the machine's: Windows on Arm runs x86 Pythons.
+        cpu = "arm64" if "(ARM64)" in sys.version else "x86_64" if "(AMD64)" in sys.version else "x86"
+        return "windows-" + cpu, ""
+    uname = os.uname()
+    cpu = uname.machine if sys.maxsize > 2**32 else "32bit"
+    if uname.sysname == "Darwin":
+        darwin = int(uname.release.split(".")[0])
+        macos = f"10.{darwin - 4}" if darwin < 20 else f"{darwin - 9 if darwin < 25 else darwin + 1}.99"
+        return "macos-" + cpu, macos
+    if uname.sysname != "Linux":
+        return f"{uname.sysname.lower()}-{cpu}", ""
+    try:
+        return "linux-" + cpu, (os.confstr("CS_GNU_LIBC_VERSION") or "").split()[1]
+    except (ValueError, OSError, IndexError):
+        return "musl-" + cpu, ""
+
+
+def flavour() -> str:
+    if sys.implementation.name != "cpython":
+        return sys.implementation.name
+    return "free-threaded CPython" if "free-threading" in sys.version else "CPython"
+
+
+def numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")[:2] if part.isdigit()]
+
+
+def fitting_target(bundle: Bundle) -> int:
+    """The position in the index of the target for this interpreter."""
+    here, level = platform()
+    found = f"{sys.executable} is {flavour()} {PYTHON} on {here}"
+    mine = [target for target in bundle.targets if target["platform"] == here]
+    if not mine:
+        raise Misfit(
+            f"it is built for {describe(bundle.targets)}, but {found}. "
+            f"Ask its author for a build with `--target {here}`."
+        )
+    needed = "CPython " + " or ".join(target["python"] for target in mine)
+    advice = "Install one, or set MCPYZ_PYTHON to its full path."
+    target = next((target for target in mine if target["python"] == PYTHON), None)
+    if target is None or flavour() != "CPython":
+        raise Misfit(f"it needs {needed}, but {found}. {advice}")
+    if numbers(level) < numbers(target["floor"]):
+        system = "macOS" if here.startswith("macos") else "glibc"
+        level = level.replace(".99", ".0")
+        raise StartError(
+            f"it needs {system} {target['floor']} or newer, but this machine has {level}. "
+            f"Use a newer system, or ask its author for a build with `--{system.lower()} {level}`."
+        )
+    for module in bundle.index["modules"] + (["_ctypes"] if os.name == "nt" else []):
+        try:
+            __import__(module)
+        except ImportError:
+            name = module.lstrip("_")
+            raise Misfit(f"it needs {needed} with the {name} module, but {found} without it. {advice}") from None
+    return bundle.targets.index(target)
+
+
+def require_programs(bundle: Bundle) -> None:
+    if not bundle.index["programs"]:
+        return
+    import shutil
+
+    missing = [program for program in bundle.index["programs"] if not shutil.which(program)]
+    if missing:
+        raise StartError(
+            f"it needs {' and '.join(missing)} on PATH, but found none in "
+            f"{os.environ.get('PATH', os.defpath)}. Install what is missing, or add its folder to PATH."
+        )
+
+
+def base_interpreter() -> str:
+    """This interpreter, outside any virtual environment: those get deleted under us."""
+    path: str = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+    if os.path.exists(os.path.join(os.path.dirname(os.path.dirname(path)), "pyvenv.cfg")):
+        return os.path.join(sys.base_prefix, "bin", "python" + PYTHON)  # 3.10 made with --copies
+    return path

@@ -1,0 +1,163 @@
+"""Standing between host and server: keeps the wire clean, and explains a failure to start."""
+
+from __future__ import annotations
+
+import os
+import threading
+
+from . import wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .process import Server
+    from .replay import Replay
+
+START_SECONDS = 60  # after end of input, for a server that still owes its first answer
+EXIT_SECONDS = 5  # after end of input, for one that does not
+
+
+def background(job: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=job, daemon=True)
+    thread.start()
+    return thread
+
+
+class Input:
+    """The host's stdin. Kept until a server answers, so that another reader can have it all again."""
+
+    def __init__(self, unread: bytes = b"") -> None:
+        self.kept: bytearray | None = bytearray(unread)
+        self.ended = threading.Event()
+        self._reader: Callable[[bytes], None] | None = None
+        self._lock = threading.Lock()
+        self._pump: threading.Thread | None = None
+
+    def attach(self, reader: Callable[[bytes], None] | None) -> None:
+        """Give `reader` what was kept and what follows. An empty chunk marks the end."""
+        with self._lock:
+            self._reader = reader
+            if reader and self.kept:
+                reader(bytes(self.kept))
+            if reader and self.ended.is_set():
+                reader(b"")
+        self._pump = self._pump or background(self._read)
+
+    def _read(self) -> None:
+        for chunk in wire.chunks(0):
+            with self._lock:
+                if (kept := self.kept) is not None:
+                    kept += chunk
+                if self._reader:
+                    self._reader(chunk)
+        with self._lock:
+            if self._reader:
+                self._reader(b"")
+            self.ended.set()
+
+
+def refuse(stdin: Input, reason: str) -> None:
+    """Answer every request with the reason, until end of input.
+
+    Claude Code shows a server's error only if it keeps answering.
+    """
+    lines = wire.Lines()
+
+    def answer(chunk: bytes) -> None:
+        for message in map(wire.decode, lines.feed(chunk)):
+            if "id" in message and "method" in message:
+                error = {"code": -32603, "message": reason}
+                wire.send(wire.encode({"jsonrpc": "2.0", "id": message["id"], "error": error}))
+
+    stdin.attach(answer)
+    stdin.ended.wait()
+
+
+class Relay:
+    """One run of the server."""
+
+    def __init__(self, server: Server, stdin: Input, replay: Replay | None, on_served: Callable[[], None]) -> None:
+        self.server, self.stdin, self.replay, self.on_served = server, stdin, replay, on_served
+        self.served = False
+        self.last_words = b""
+        self._settled = threading.Event()  # the server has answered, or ended
+        self._ended = threading.Event()
+        self._writing = False
+
+    def run(self) -> int:
+        try:
+            pumps = [background(self._pass_stdout), background(self._pass_stderr)]
+            self.stdin.attach(None)
+            background(self._enforce_exit)
+            opening = background(self._open)
+            code = self.server.wait()
+        finally:
+            self._ended.set()
+            self.server.stop()
+        for pump in pumps:
+            pump.join(1)  # a daemon that the server left may hold the pipe for ever
+            while pump.is_alive() and self._writing:
+                pump.join(1)
+        self._settled.set()
+        opening.join(1)
+        return code
+
+    def _open(self) -> None:
+        for line in self.replay.opening() if self.replay else []:
+            self._feed(line)
+            self._settled.wait(START_SECONDS)  # nothing may overtake the handshake
+        self.stdin.attach(self._feed)
+        self._settled.wait()
+        if self.served:
+            self.stdin.kept = None
+            self.on_served()
+
+    def _feed(self, chunk: bytes) -> None:
+        if chunk:
+            wire.write(self.server.stdin, chunk)
+        else:
+            os.close(self.server.stdin)
+
+    def _enforce_exit(self) -> None:
+        self.stdin.ended.wait()
+        if self.stdin.kept:
+            self._settled.wait(START_SECONDS)
+        if not self._ended.wait(EXIT_SECONDS):
+            wire.say(f"the server was still running {EXIT_SECONDS} s after end of input, and is being stopped")
+            self.server.stop()
+
+    def _pass_stdout(self) -> None:
+        lines = wire.Lines()
+        for chunk in wire.chunks(self.server.stdout):
+            self._writing = True
+            for line in lines.feed(chunk):
+                self._pass_line(line)
+            if len(lines.rest) == len(chunk) and b"{" not in chunk and chunk != b"[":
+                self._divert(chunk)  # a progress bar never ends its line
+                lines.rest.clear()
+            self._writing = False
+        for line in lines.feed(b""):
+            self._pass_line(line)
+
+    def _pass_line(self, line: bytes) -> None:
+        start = wire.message_start(line)
+        if start:
+            self._divert(line[:start])
+            line = line[start:]
+        if not line:
+            return
+        answers = not self.served and "method" not in wire.decode(line)
+        for out in self.replay.translate(line) if self.replay and self.replay.awaited else [line]:
+            wire.send(out)
+        if answers:
+            self.served = True
+            self._settled.set()
+
+    def _pass_stderr(self) -> None:
+        for chunk in wire.chunks(self.server.stderr):
+            self._divert(chunk)
+
+    def _divert(self, text: bytes) -> None:
+        self.last_words = (self.last_words + text)[-8192:]
+        wire.write(2, text)

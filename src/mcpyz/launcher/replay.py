@@ -1,0 +1,179 @@
+"""On-demand start: answers from the build's recording until something needs the real server.
+
+The recording maps a protocol version to ``{question: reply}``. Only a well-formed request
+that matches one exactly is answered; everything else wakes the server.
+"""
+
+from __future__ import annotations
+
+import json
+
+from . import wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .wire import Message
+
+META = "io.modelcontextprotocol/"
+SUBSCRIPTION = META + "subscriptionId"
+LISTEN = "subscriptions/listen"
+
+
+def question(method: str, params: dict[str, Any]) -> str:
+    """The key under which the reply to a request is recorded."""
+    asked = {key: value for key, value in params.items() if key != "_meta"}
+    return f"{method} {json.dumps(asked, sort_keys=True)}" if asked and method != "initialize" else method
+
+
+def plain_client(capabilities: object, info: object) -> bool:
+    """Whether a client describes itself in a way that no server would refuse."""
+
+    def flags(value: object, key: str = "") -> bool:
+        if key == "listChanged" or not isinstance(value, dict):
+            return key == "listChanged" and isinstance(value, bool)
+        if key in ("experimental", "extensions"):
+            return all(isinstance(inner, dict) for inner in value.values())
+        return all(flags(inner, name) for name, inner in value.items())
+
+    texts = isinstance(info, dict) and all(isinstance(value, str) for value in info.values())
+    return (
+        texts
+        and isinstance(info, dict)
+        and {"name", "version"} <= set(info)
+        and "icons" not in info
+        and flags(capabilities)
+    )
+
+
+class Replay:
+    def __init__(self, recording: dict[str, Any]) -> None:
+        self._recording = recording
+        self._version = ""  # fixed by the first request
+        self._stateless = self._initialized = False
+        self._told: dict[str, tuple[Message, Message]] = {}  # what to tell the server, and its recorded reply
+        self._listening: dict[object, tuple[Message, Message]] = {}
+        self._subscribers: dict[object, dict[str, bool]] = {}
+        self.awaited: dict[object, tuple[Message, Message]] = {}
+
+    def sleep(self) -> bytes | None:
+        """Answer the host. Returns the input that is for the server, or None at end of input."""
+        lines = wire.Lines()
+        for chunk in wire.chunks(0):
+            complete = lines.feed(chunk)
+            for position, line in enumerate(complete):
+                if not self._answer(wire.decode(line)):
+                    return b"".join(complete[position:]) + lines.rest
+        if lines.rest:
+            return bytes(lines.rest)
+        for request, reply in self._listening.values():
+            for farewell in reply["at_end"]:
+                wire.send(self._addressed(farewell, request["id"]))
+        return None
+
+    def _answer(self, message: Message) -> bool:
+        method, params = message.get("method"), message.get("params", {})
+        if message.get("jsonrpc") != "2.0" or set(message) - {"jsonrpc", "id", "method", "params"}:
+            return False
+        if not isinstance(method, str) or not isinstance(params, dict):
+            return False
+        if "id" not in message:
+            return self._note(message, method, params)
+        if type(message["id"]) not in (int, str) or message["id"] in self._listening:
+            return False
+        version = self._version_of(method, params)
+        key = question(method, params)
+        reply = self._recording["replies"].get(version, {}).get(key)
+        if reply is None or (method == LISTEN and not self._told):
+            return False
+        wire.send(self._addressed(reply["message"], message["id"]))
+        if "at_end" in reply:
+            self._listening[message["id"]] = message, reply
+        if not reply.get("probe"):  # an older server's refusal of server/discover, which settles nothing
+            self._version, self._stateless = version, version in self._recording["stateless"]
+            if method != LISTEN:
+                self._told.setdefault(key, (message, reply))
+        return True
+
+    def _note(self, message: Message, method: str, params: dict[str, Any]) -> bool:
+        if method == "notifications/cancelled" and set(params) <= {"requestId", "reason", "_meta"}:
+            request_id = params.get("requestId")
+            return type(request_id) in (int, str) and self._listening.pop(request_id, None) is not None
+        if method != "notifications/initialized" or params or self._stateless or self._initialized or not self._version:
+            return False
+        self._initialized = True
+        self._told[method] = message, {}
+        return True
+
+    def _version_of(self, method: str, params: dict[str, Any]) -> str:
+        """The protocol version whose recording covers this request, or nothing."""
+        meta = params.get("_meta", {})
+        if not isinstance(meta, dict) or type(meta.get("progressToken", 0)) not in (int, str):
+            return ""
+        envelope = {
+            key[len(META) :] if key.startswith(META) else "?": meta[key] for key in meta if key != "progressToken"
+        }
+        if envelope:
+            version = envelope.get("protocolVersion")
+            info = envelope.get("clientInfo", {"name": "", "version": ""})
+            known = set(envelope) <= {"protocolVersion", "clientCapabilities", "clientInfo"}
+            fits = version in self._recording["stateless"] and self._version in ("", version)
+            return str(version) if known and fits and plain_client(envelope.get("clientCapabilities"), info) else ""
+        if method != "initialize":
+            return self._version if self._initialized else ""
+        version = params.get("protocolVersion")
+        known = set(params) <= {"protocolVersion", "capabilities", "clientInfo", "_meta"}
+        fresh = isinstance(version, str) and not self._version and version not in self._recording["stateless"]
+        return (
+            str(version)
+            if known and fresh and plain_client(params.get("capabilities"), params.get("clientInfo"))
+            else ""
+        )
+
+    @staticmethod
+    def _addressed(message: Message, request_id: object) -> bytes:
+        """A recorded message, as sent to this request."""
+        message = {**message, "id": request_id} if "id" in message else dict(message)
+        for part in ("params", "result"):
+            if SUBSCRIPTION in message.get(part, {}).get("_meta", {}):
+                message[part] = {**message[part], "_meta": {**message[part]["_meta"], SUBSCRIPTION: request_id}}
+        return wire.encode(message)
+
+    def opening(self) -> list[bytes]:
+        """The client's own opening, for the server that has just been woken."""
+        self.awaited = {}
+        lines = []
+        for number, (request, reply) in enumerate(self._told.values()):
+            if "id" in request:  # under our own id, as the host may be using its old one again
+                request = {**request, "id": f"mcpyz-replay-{number}"}
+                self.awaited[request["id"]] = request, reply
+            lines.append(wire.encode(request))
+        for request, reply in self._listening.values():
+            self.awaited[request["id"]] = request, reply
+            self._subscribers[request["id"]] = reply["message"]["params"]["notifications"]
+            lines.append(wire.encode(request))
+        return lines
+
+    def translate(self, line: bytes) -> list[bytes]:
+        """What the host should get for a line from the server: nothing that it has had already."""
+        message = wire.decode(line)
+        acknowledges = message.get("method") == "notifications/subscriptions/acknowledged"
+        if acknowledges:
+            request_id = message["params"].get("_meta", {}).get(SUBSCRIPTION)
+        else:
+            request_id = None if "method" in message else message.get("id")
+        if type(request_id) not in (int, str) or request_id not in self.awaited:
+            return [line]
+        request, reply = self.awaited.pop(request_id)
+        if request["method"] == LISTEN:
+            return [] if acknowledges else [line]
+        kind, _, verb = request["method"].partition("/")
+        if not verb.endswith("list") or message.get("result") == reply["message"].get("result"):
+            return []
+        wire.say(f"the server's {kind} differ from those recorded at build; the live ones are used from now on")
+        changed = {"jsonrpc": "2.0", "method": f"notifications/{kind}/list_changed"}
+        if not self._stateless:
+            return [wire.encode(changed)]
+        wanting = [subscriber for subscriber, wants in self._subscribers.items() if wants.get(kind + "ListChanged")]
+        return [wire.encode({**changed, "params": {"_meta": {SUBSCRIPTION: subscriber}}}) for subscriber in wanting]

@@ -1,0 +1,150 @@
+"""Turning one target of the archive into a virtual environment. Only first starts come here."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from . import host
+from .bundle import CONTENTS, INTERPRETER, Bundle, damaged
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+    from zipfile import ZipFile
+
+    Row = dict[str, Any]
+
+SITE = "Lib/site-packages" if os.name == "nt" else f"lib/python{host.PYTHON}/site-packages"
+SCRIPTS = "Scripts" if os.name == "nt" else "bin"
+EXECUTABLE = f"{SCRIPTS}/{INTERPRETER}" + (".exe" if os.name == "nt" else "")
+START = "start.py"
+
+
+def open_archive(bundle: Bundle) -> tuple[ZipFile, dict[str, Any]]:
+    import zipfile
+
+    try:
+        archive = zipfile.ZipFile(bundle.file)
+        return archive, json.loads(archive.read(CONTENTS))
+    except Exception as error:
+        raise damaged(error) from error
+
+
+def read_files(archive: ZipFile, rows: list[Row], take: Callable[[Row, bytes], object]) -> None:
+    """Pass each row's bytes to `take`, once they match the index. Packs are read in parallel."""
+    import hashlib
+    import threading
+
+    packs: dict[str, list[Row]] = {}
+    for row in rows:
+        packs.setdefault(row.get("pack", ""), []).append(row)
+    queue = sorted(packs, key=lambda pack: sum(row["size"] for row in packs[pack]))
+    errors: list[Exception] = []
+
+    def read(member: str, length: int) -> bytes:
+        try:
+            with archive.open(member) as stream:
+                if member not in packs:
+                    return stream.read(length + 1)
+                return decompress(member, stream.read(), length)
+        except Exception as error:
+            raise damaged(f"{member}: {error}") from error
+
+    def work() -> None:
+        while not errors:
+            try:
+                pack = queue.pop()
+            except IndexError:
+                return
+            try:
+                whole = read(pack, max(row["at"] + row["size"] for row in packs[pack])) if pack else b""
+                for row in packs[pack]:
+                    data = whole[row["at"] : row["at"] + row["size"]] if pack else read(row["path"], row["size"])
+                    if hashlib.sha256(data).hexdigest() != row["sha256"]:
+                        raise damaged(f"{row['path']} does not match the index")
+                    take(row, data)
+            except Exception as error:
+                errors.append(error)
+
+    threads = [threading.Thread(target=work, daemon=True) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    if errors:
+        raise errors[0]
+
+
+def check(archive: ZipFile, rows: list[Row]) -> None:
+    """Read every byte of the archive, for every target."""
+    for row in rows:
+        destination(row["path"])
+    read_files(archive, rows, lambda row, data: None)
+    try:
+        broken = archive.testzip()
+    except Exception as error:
+        raise damaged(error) from error
+    if broken:
+        raise damaged(f"{broken} fails its checksum")
+
+
+def decompress(pack: str, data: bytes, length: int) -> bytes:
+    """The first `length` bytes of a pack, in one call, which releases the GIL."""
+    if pack.endswith(".xz"):
+        import lzma
+
+        return lzma.LZMADecompressor().decompress(data, length)
+    import zlib
+
+    return zlib.decompressobj().decompress(data, length or 1)
+
+
+def destination(path: str) -> str:
+    """Where a file of the index goes, below the tree."""
+    parts = path.split("/")
+    if {"", ".", ".."} & set(parts) or "\\" in path or "\0" in path or (os.name == "nt" and ":" in path):
+        raise damaged(f"{path!r} would be written outside the cache")
+    return "/".join([SITE, *parts[1:]]) if parts[0] == "site-packages" else path
+
+
+def rows_for(contents: dict[str, Any], target: int) -> list[Row]:
+    magic = sys.modules["_frozen_importlib_external"].MAGIC_NUMBER.hex()
+    # A pre-release Python has another magic number, and would rewrite the bytecode that we shipped.
+    return [row for row in contents["files"] if row["targets"] >> target & 1 and row.get("magic", magic) == magic]
+
+
+def unpack(bundle: Bundle, archive: ZipFile, rows: list[Row], tree: str) -> dict[str, int]:
+    """Fill an empty folder. Returns the size of each file written."""
+    sizes: dict[str, int] = {}
+    folders = {os.path.dirname(destination(row["path"])) for row in rows} | {SCRIPTS, SITE}
+    for folder in sorted(folders):
+        os.makedirs(os.path.join(tree, folder), exist_ok=True)
+
+    def write(path: str, data: bytes, executable: bool = False) -> None:
+        mode = 0o755 if executable else 0o644
+        with open(os.path.join(tree, path), "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+        sizes[path] = len(data)
+
+    read_files(archive, rows, lambda row, data: write(destination(row["path"]), data, row.get("executable", False)))
+
+    python = host.base_interpreter()
+    config = f"home = {os.path.dirname(python)}\ninclude-system-site-packages = false\n"
+    write("pyvenv.cfg", os.fsencode(config))
+    write(START, bundle.start_script)
+    if os.name == "nt":
+        write(EXECUTABLE, redirector())
+    else:  # last, so that no member can be written through the link
+        os.symlink(python, os.path.join(tree, EXECUTABLE))
+        sizes[EXECUTABLE] = len(os.fsencode(python))
+    return sizes
+
+
+def redirector() -> bytes:
+    """The small python.exe that `venv` copies on Windows. Python 3.13 renamed it."""
+    name = "venvlauncher.exe" if sys.version_info >= (3, 13) else "python.exe"
+    with open(os.path.join(os.path.dirname(os.__file__), "venv", "scripts", "nt", name), "rb") as file:
+        return file.read()

@@ -1,0 +1,64 @@
+"""Test a built plugin as its users get it.
+
+    with installed("dist/my-server") as plugin:
+        async with plugin.connect() as client:
+            result = await client.call_tool("greet", {"name": "Ada"})
+
+The plugin is copied to a path with spaces, without exec bits, and started as its manifest says,
+with an empty HOME and environment. On Linux it has no network.
+"""
+
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from mcp import Client
+
+from ._installed import Installed, install, sdk_client
+
+__all__ = ["PROTOCOL_ERAS", "InstalledPlugin", "installed"]
+
+PROTOCOL_ERAS = ("legacy", "2026-07-28")
+"""The values of `connect`'s `mode` that, between them, cover the handshake and the stateless protocol."""
+
+
+class InstalledPlugin:
+    """A copy of a plugin. Get one from `installed`."""
+
+    def __init__(self, copy: Installed) -> None:
+        self._copy = copy
+        self.root: Path = copy.box.places.root
+        """Where the copy is."""
+        self.data: Path = copy.box.places.data
+        """The host's data folder for it, which lasts from one connection to the next."""
+        self.stderr: str = ""
+        """What the server logged during the last connection that was closed."""
+
+    @asynccontextmanager
+    async def connect(
+        self, mode: str = "auto", *, format: str | None = None, env: Mapping[str, str] | None = None
+    ) -> AsyncIterator[Client]:
+        """Start the server and yield the SDK's client. On leaving, assert that no process of it remains.
+
+        `format` chooses the manifest; the default is `.mcp.json`, where there is one. `env` holds the user's settings.
+        """
+        start = self._copy.box.start(self._copy.launch(format), env)
+        with TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
+            try:
+                async with sdk_client(start, mode, log) as client:
+                    yield client
+            finally:
+                survivors = start.survivors()
+                log.seek(0)
+                self.stderr = log.read()
+        if survivors:
+            raise AssertionError(f"still running after the client closed: {survivors}")
+
+
+@contextmanager
+def installed(plugin: str | os.PathLike[str], *, network: bool = False) -> Iterator[InstalledPlugin]:
+    """Install a copy of the plugin in a temporary folder. Pass `network=True` to let it reach a mock."""
+    with install(plugin, network=network, settings={}) as copy:
+        yield InstalledPlugin(copy)
