@@ -5,7 +5,7 @@ import posixpath
 import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import distribution
@@ -27,6 +27,10 @@ from .launcher import host
 from .launcher.bundle import CONTENTS, FORMAT, INDEX
 
 MAX_PLAIN = 1 << 20  # nobody reads a larger file, and as a pack it is compressed in parallel and cached
+SIZE_CAP = 50 << 20
+_INDEX_ROOM = 640 << 10  # for the index, the recording, and the manifests in a release zip
+
+Packed = tuple[str, Pack, Future[File]]  # whose it is, what is in it, and its compressed bytes
 
 
 @dataclass
@@ -134,62 +138,77 @@ class Plan:
         return sorted(rows, key=lambda row: (str(row["name"]).lower(), row["version"], row["file"]))
 
 
-def write(
-    plan: Plan, path: Path, interpreters: Mapping[str, Interpreter], store: Store, pool: Executor
-) -> dict[str, int]:
-    """Write the archive. Returns how many of its bytes each package takes."""
-    everyone = (1 << len(plan.targets)) - 1
-    plain = {
-        member.path: member
-        for member in plan.members
-        if member.targets == everyone
-        and member.path.startswith(SITE)
-        and member.file.size <= MAX_PLAIN
-        and not member.path.endswith(".pyc")  # shiv would drop it
-    }
+@dataclass(frozen=True)
+class Written:
+    weights: dict[str, int]  # how many of the archive's bytes each package takes, the heaviest first
+    without_bytecode: list[str]  # the Pythons whose bytecode did not fit
+
+
+def write(plan: Plan, path: Path, interpreters: Mapping[str, Interpreter], store: Store, pool: Executor) -> Written:
+    def pack_up(members: list[Member]) -> list[Packed]:
+        return [(owner, pack, pool.submit(compress, pack, plan.preset, store)) for owner, pack in _packs(plan, members)]
+
+    def size(packs: list[Packed]) -> int:
+        return sum(compressed.result().size for _, _, compressed in packs)
+
+    plain = {member.path: member for member in plan.members if _is_plain(member, plan)}
     shared = {name: member.file for name, member in plain.items()}
     zipapp = pool.submit(write_zipapp, path, shared, store, content_id=plan.index["id"], entry=plan.entry)
-    packed = [member for member in plan.members if member.path not in plain]
-    packs = {pack: (owner, pool.submit(compress, pack, plan.preset, store)) for owner, pack in _packs(plan, packed)}
-    bytecode = [
-        member for python in sorted(interpreters) for member in _bytecode(plan, interpreters[python], store, pool)
-    ]
-    packs |= {pack: (owner, pool.submit(compress, pack, plan.preset, store)) for owner, pack in _packs(plan, bytecode)}
-    sources = {
-        name: store.add(data) for name, data in plan.launcher.items() if not name.endswith(("__.py", "/start.py"))
-    }
-    launcher = {
-        python: compile_modules([sources], found, store, pool) for python, found in sorted(interpreters.items())
-    }
+    members = list(plan.members)
+    packs = pack_up([member for member in members if member.path not in plain])
+    ours_first = sorted(interpreters, key=lambda python: (python != host.PYTHON, python))
+    bytecode = {python: _bytecode(plan, interpreters[python], store, pool) for python in ours_first}
+    bytecode_packs = {python: pack_up(compiled) for python, compiled in bytecode.items()}
+    launcher = _launcher(plan, interpreters, store, pool)
     zipapp.result()
+
+    # Bytecode is a convenience, so it never takes an archive past the hosts' cap.
+    room = SIZE_CAP - _INDEX_ROOM - path.stat().st_size - size(packs) - sum(map(len, launcher.values()))
+    unbounded, without_bytecode = room < 0, []
+    for python in ours_first:
+        room -= size(bytecode_packs[python])
+        if unbounded or room >= 0:
+            members += bytecode[python]
+            packs += bytecode_packs[python]
+        else:
+            without_bytecode.append(python)
 
     weights: Counter[str] = Counter()
     places: dict[str, dict[str, Any]] = {}
     with zipfile.ZipFile(path, "a") as archive:
         for name, member in plain.items():
             weights[member.package.metadata.name] += archive.getinfo(name).compress_size
-        for number, (pack, (owner, compressed)) in enumerate(packs.items()):
+        for number, (owner, pack, compressed) in enumerate(packs):
             name, at = f"_mcpyz/packs/{number}.{'zlib' if plan.preset is None else 'xz'}", 0
             add(archive, name, store.read(compressed.result()), deflate=False)
             weights[owner] += compressed.result().size
             for file in pack.files:
                 places[file.sha256] = {"pack": name, "at": at}
                 at += file.size
-        rows = [m.row() | ({} if m.path in plain else places[m.file.sha256]) for m in (*plan.members, *bytecode)]
+        rows = [member.row() | ({} if member.path in plain else places[member.file.sha256]) for member in members]
         add(archive, CONTENTS, _compact({"packages": plan.inventory(), "calls": plan.calls, "files": rows}))
-        add(archive, INDEX, _compact(plan.index), deflate=False)
-        add(archive, "_mcpyz/LICENSE", (distribution("mcpyz").read_text("licenses/LICENSE") or "").encode())
-        for name, data in plan.launcher.items():
-            add(archive, name, data, deflate=False)
-        for python, modules in launcher.items():
-            for name, file in sorted(modules.items()):
-                add(
-                    archive,
-                    f"_mcpyz/{interpreters[python].magic}/{posixpath.basename(name)}c",
-                    store.read(file),
-                    deflate=False,
-                )
-    return dict(weights.most_common())
+        for name, data in {INDEX: _compact(plan.index), **launcher}.items():
+            add(archive, name, data, deflate=False)  # a Python without zlib can still look for another
+    return Written(dict(weights.most_common()), without_bytecode)
+
+
+def _is_plain(member: Member, plan: Plan) -> bool:
+    """Whether a file goes in as an ordinary member, which shiv writes and `unzip` shows. shiv drops .pyc files."""
+    shared = member.targets == (1 << len(plan.targets)) - 1
+    return (
+        shared and member.path.startswith(SITE) and member.file.size <= MAX_PLAIN and not member.path.endswith(".pyc")
+    )
+
+
+def _launcher(plan: Plan, interpreters: Mapping[str, Interpreter], store: Store, pool: Executor) -> dict[str, bytes]:
+    """Its source, its licence, and a folder of its bytecode for each magic number."""
+    members = {**plan.launcher, "_mcpyz/LICENSE": (distribution("mcpyz").read_text("licenses/LICENSE") or "").encode()}
+    cold = ("__init__.py", "start.py", "operate.py")
+    sources = {name: store.add(data) for name, data in plan.launcher.items() if posixpath.basename(name) not in cold}
+    for _, interpreter in sorted(interpreters.items()):
+        for name, file in sorted(compile_modules([sources], interpreter, store, pool).items()):
+            members[f"_mcpyz/{interpreter.magic}/{posixpath.basename(name)}c"] = store.read(file)
+    return members
 
 
 def _compact(document: object) -> bytes:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Unpack
 
 from . import _archive
-from ._archive import Plan
+from ._archive import Plan, Written
 from ._bytecode import find_interpreters
 from ._config import Options
 from ._contracts import declared_tools
@@ -98,10 +98,7 @@ def build(
         else:
             job.progress("Compiling and packing")
             interpreters = find_interpreters({target.python for target in plan.targets})
-            weights = _archive.write(plan, archive, interpreters, job.store, job.cores)
-            job.notes.append(
-                "Largest: " + ", ".join(f"{n} {size / _MIB:.1f} MiB" for n, size in list(weights.items())[:5])
-            )
+            job.notes += _size_notes(_archive.write(plan, archive, interpreters, job.store, job.cores))
 
         tools = _survey(job, plan, archive, verify=verify, check=check)
         if tools is None and job.source.root:
@@ -201,6 +198,15 @@ def _releases(job: Job, plan: Plan, files: Files, scratch: Path) -> dict[Path, b
         checksum = f"{hashlib.sha256(zipped.read_bytes()).hexdigest()}  {stem}.zip\n"
         releases |= {folder / f"{stem}.zip": zipped, folder / f"{stem}.zip.sha256": checksum.encode()}
     return releases
+
+
+def _size_notes(written: Written) -> list[str]:
+    notes = [
+        "Largest: " + ", ".join(f"{name} {size / _MIB:.1f} MiB" for name, size in list(written.weights.items())[:5])
+    ]
+    if pythons := ", ".join(written.without_bytecode):
+        notes.append(f"Bytecode for Python {pythons} is left out to stay under 50 MiB; the first start there compiles.")
+    return notes
 
 
 def _size_warnings(archive: Path) -> list[str]:

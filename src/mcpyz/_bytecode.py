@@ -19,7 +19,8 @@ _BATCH = 64  # modules per process: enough to pay for its start, few enough to k
 _ASK = """
 import importlib.util, json, sys
 ordinary = sys.implementation.name == "cpython" and "free-threading" not in sys.version
-print(json.dumps([ordinary and "%d.%d" % sys.version_info[:2], sys.executable, sys.version, importlib.util.MAGIC_NUMBER.hex()]))
+python = ordinary and "%d.%d" % sys.version_info[:2]
+print(json.dumps([python, sys.executable, sys.version, importlib.util.MAGIC_NUMBER.hex()]))
 """
 # Hash-based and unchecked (PEP 552): no date goes in, and no source is read at import.
 _COMPILE = """
@@ -31,7 +32,8 @@ for name, source in marshal.loads(sys.stdin.buffer.read()):
     except (SyntaxError, ValueError, RecursionError):  # templates and examples need not be valid
         continue
     magic = bootstrap.MAGIC_NUMBER
-    compiled[name] = magic + b"\\1\\0\\0\\0" + _imp.source_hash(int.from_bytes(magic, "little"), source) + marshal.dumps(code)
+    header = magic + b"\\1\\0\\0\\0" + _imp.source_hash(int.from_bytes(magic, "little"), source)
+    compiled[name] = header + marshal.dumps(code)
 sys.stdout.buffer.write(marshal.dumps(compiled, 2))
 """
 

@@ -147,21 +147,22 @@ def build(
         wheelhouse: Take every package from this folder, which `mcpyz download` fills.
     """
     with _progress() as progress:
-        flags = {
-            "locked": locked,
-            "check": check,
-            "verify": not no_verify,
-            "offline": offline,
-            "wheelhouse": wheelhouse,
-        }
-        built = _build.build(source, progress=progress, **(flags | _options(what, plugin)))
+        built = _build.build(
+            source,
+            locked=locked,
+            check=check,
+            verify=not no_verify,
+            offline=offline,
+            wheelhouse=wheelhouse,
+            progress=progress,
+            **_options(what, plugin),
+        )
     folder = _shown(built.folder)
     if check:
         return _tell([f"{folder} is up to date."], built.warnings)
     _tell(built.notes, built.warnings)
-    print(
-        f"Built {_shown(built.archive)}: {built.archive.stat().st_size / 2**20:.1f} MiB, content id {built.content_id[:12]}"
-    )
+    size = built.archive.stat().st_size / 2**20
+    print(f"Built {_shown(built.archive)}: {size:.1f} MiB, content id {built.content_id[:12]}")
     print("Targets: " + describe(Target(*target) for target in built.targets).replace("; ", "\n         "))
     _tell([f"Wrote {_shown(path)}" for path in built.releases], [])
     print("To install:")

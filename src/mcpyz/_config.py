@@ -98,10 +98,10 @@ class Setting(Table):
 
     @model_validator(mode="after")
     def _default_fits(self) -> Self:
-        kinds = {"integer": [int], "number": [int, float], "boolean": [bool]}.get(self.type, [str])
+        kinds: dict[str, list[type]] = {"integer": [int], "number": [int, float], "boolean": [bool]}
         if self.default is not None and self.secret:
             raise ValueError("a secret has no default, because the manifests would publish it")
-        if self.default is not None and type(self.default) not in kinds:
+        if self.default is not None and type(self.default) not in kinds.get(self.type, [str]):
             raise ValueError(f"the default is not of type {self.type}")
         return self
 

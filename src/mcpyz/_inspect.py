@@ -80,8 +80,8 @@ def table(found: dict[str, Any]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         [
-            f"{found['name']} {found['version']}, {found['size'] / 2**20:.1f} MiB, entry {found['entry']}, start {found['start']}",
-            f"content id {found['content_id']}",
+            f"{found['name']} {found['version']}, {found['size'] / 2**20:.1f} MiB, content id {found['content_id']}",
+            f"entry {found['entry']}, start {found['start']}",
             *describe(Target(**target) for target in found["targets"]).split("; "),
             "",
             *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),

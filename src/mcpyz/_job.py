@@ -123,7 +123,7 @@ def _older_versions(resolution: Resolution) -> list[str]:
     for name, version in (*((pin.name, pin.version) for pin in resolution.lock.every_pin), *held_back):
         newest[name] = max(newest.get(name, Version("0")), Version(version or "0"))
     return [
-        f"{pin.name} {pin.version} goes to {describe(targets)}, where {newest[pin.name]} has no wheel or does not apply."
+        f"{pin.name} {pin.version} goes to {describe(targets)}, which {newest[pin.name]} does not support."
         for pin in resolution.lock.every_pin
         if pin.version and Version(pin.version) < newest[pin.name]
         if (targets := [target for target, closure in resolution.closures.items() if pin in closure.pins])
@@ -136,7 +136,7 @@ def mirror_name(name: str) -> str:
 
 
 def _uv(source: Source, *, offline: bool, wheelhouse: Path | None) -> Uv:
-    options, environment = ["--offline"] * offline, {}
+    options, environment = [], {"UV_OFFLINE": "1"} if offline else {}
     if index := source.config.index_url:  # in the environment, where `ps` does not show its password
         environment["UV_DEFAULT_INDEX"] = str(Path(index).resolve()) if Path(index[:200]).is_dir() else index
     if wheelhouse:

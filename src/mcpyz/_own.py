@@ -37,8 +37,8 @@ def with_dependencies(source: Source, own: Package | None) -> Source:
         return replace(source, requirement_files=(pyproject,))
     headers = own.read_info("METADATA").decode().replace("\r\n", "\n").partition("\n\n")[0]
     built = re.findall("(?m)^Requires-Dist: *(.+)$", headers)
-    python = {"requires-python": found[1] for found in re.finditer("(?m)^Requires-Python: *(.+)$", headers)}
-    pyproject_now = {**source.pyproject, "project": {**source.project, **python}}
+    python = "".join(re.findall("(?m)^Requires-Python: *(.+)$", headers))
+    pyproject_now = {**source.pyproject, "project": {**source.project, "requires-python": python}}
     return replace(source, requirements=(*built, *source.requirements), pyproject=pyproject_now)
 
 
@@ -126,7 +126,8 @@ def choose_entry(source: Source, own: Package, others: Iterable[Package]) -> str
         inside = f"{_module_name(source.path.name)}.{entry}"
         entry = inside if inside.partition(":")[0] in modules else entry
     module, _, function = entry.partition(":")
-    choices = f"Give --entry a console script ({', '.join(sorted(scripts)) or 'none is bundled'}), module:function or a module."
+    named = ", ".join(sorted(scripts)) or "none is bundled"
+    choices = f"Give --entry a console script ({named}), module:function or a module."
     if not re.fullmatch(r"[\w-]+(\.[\w-]+)*(:\w+(\.\w+)*)?", entry) or not {module, f"{module}.__main__"} & modules:
         raise Error(f"The entry {entry} is not a script or a module in the bundle.", choices)
     is_package = any(name.startswith(module + ".") for name in modules)

@@ -124,7 +124,9 @@ class Installer:
         foreign = target if artifact.is_wheel else None
         with self.store.scratch() as prefix:
             options += foreign.uv_options if foreign else []
-            self.uv.pip("install", f"--prefix={prefix}", *options, lines=[line], env=foreign and foreign.uv_environment)
+            self.uv.pip(
+                "install", f"--prefix={prefix}", *options, lines=[line], env=foreign.uv_environment if foreign else {}
+            )
             installed = sorted(path for path in Path(prefix).rglob("*") if path.is_file())
             files = dict(filter(None, (self._adopt(path, path.relative_to(prefix).as_posix()) for path in installed)))
         if not any(path.endswith(".dist-info/METADATA") for path in files):

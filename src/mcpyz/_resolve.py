@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -71,7 +72,7 @@ class Resolver:
             todo = sorted(set(targets) - set(results))
             locked = [old.pins.get(target, frozenset()) for target in todo]
             preferred = [sorted(pins) or old.every_pin or first for pins in locked]
-            results.update(zip(todo, self.pool.map(self.closure, todo, locked, preferred), strict=True))
+            results.update(zip(todo, self.pool.map(self._confirm_or_resolve, todo, locked, preferred), strict=True))
 
         wanted = source.targets(source.config)
         asked = bool(source.config.target and source.config.python)
@@ -101,6 +102,16 @@ class Resolver:
             lock is not old,
         )
 
+    def _confirm_or_resolve(self, target: Target, locked: frozenset[Pin], preferred: Sequence[Pin]) -> Closure | Gap:
+        """uv's cache can confirm a lock in a tenth of the time that the index takes. It cannot refute one."""
+        if locked:
+            with suppress(Error):
+                tables = self._compile(target, preferred, locked, ["--offline"])
+                found = self._closure(tables, target, locked, compiling=False)
+                if isinstance(found, Closure) and found.pins == locked:
+                    return found
+        return self.closure(target, locked, preferred)
+
     def closure(
         self, target: Target, locked: frozenset[Pin] = frozenset(), preferred: Sequence[Pin] = ()
     ) -> Closure | Gap:
@@ -109,7 +120,7 @@ class Resolver:
         newest, gap = None, None
         while True:
             try:
-                tables = self._compile(target, preferred, list(held_back), locked)
+                tables = self._compile(target, preferred, locked, [f"--only-binary={name}" for name in held_back])
             except UvError as error:
                 if "No solution found" not in error.message:
                     raise
@@ -145,16 +156,12 @@ class Resolver:
         return Gap("; ".join(gap.reason for gap in gaps.values()), "".join(g.detail for g in gaps.values()), versions)
 
     def _compile(
-        self, target: Target, preferred: Sequence[Pin], only_binary: list[str], locked: frozenset[Pin]
+        self, target: Target, preferred: Sequence[Pin], locked: frozenset[Pin], options: list[str]
     ) -> list[Table]:
         with self.installer.store.scratch() as scratch:
             output = Path(scratch, "pylock.toml")
             output.write_text(_preferences(preferred), encoding="utf-8")  # uv keeps what its output file holds
-            options = [
-                f"--output-file={output}",
-                *target.uv_options,
-                *(f"--only-binary={name}" for name in only_binary),
-            ]
+            options = [f"--output-file={output}", *target.uv_options, *options]
             if self.wheelhouse and (direct := [pin for pin in locked if pin.url and not pin.url.startswith("git+")]):
                 lines = [f"{pin.name} @ {(self.wheelhouse / _filename(pin.url)).as_uri()}\n" for pin in direct]
                 Path(scratch, "overrides.txt").write_text("".join(lines), encoding="utf-8")

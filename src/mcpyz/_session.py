@@ -29,7 +29,8 @@ MAX_UNASKED = 10_000  # lines that answer nothing
 MAX_PAGES = 1000
 _CLIENT = {"name": "mcpyz", "version": "1"}
 _WRITTEN_FOR_1X = re.compile(
-    r"mcp\.server\.fastmcp|McpError|'Server' object has no attribute|cannot import name '\w+' from 'mcp|No module named 'mcp\."
+    r"mcp\.server\.fastmcp|McpError|'Server' object has no attribute"
+    r"|cannot import name '\w+' from 'mcp|No module named 'mcp\."
 )
 
 
@@ -116,7 +117,7 @@ class Session:
     def pages(self, method: str) -> Iterator[tuple[Document, Document]]:
         """The params and the reply for each page of a list."""
         params: Document = {}
-        cursors = []
+        cursors: list[object] = []
         while True:
             reply = self.request(method, params)
             yield params, reply

@@ -108,7 +108,7 @@ def _configured(kind: Any, path: Path, document: dict[str, Any], origin: Path, o
     tools, project = document.get("tool", {}), document.get("project", {})
     if not isinstance(tools, dict) or not isinstance(project, dict):
         raise Error(f"In {origin}, project and tool must be tables.", "Write them as [project] and [tool.NAME].")
-    table = next((table for name, table in tools.items() if name.lower() == "mcpyz"), {})
+    table: object = next((table for name, table in tools.items() if name.lower() == "mcpyz"), {})
     config, stated = configure(table, options, origin.name), configure(table, {}, origin.name)
     name = project.get("name") or tools.get("poetry", {}).get("name") or (path.stem if kind == "script" else path.name)
     return Source(kind, path, origin.parent, config, stated, str(name), document)
@@ -125,7 +125,7 @@ def _folder(folder: Path, options: Mapping[str, Any]) -> Source:
         return source
 
     modules = (folder / (source.config.modules or ".")).resolve()
-    if not modules.is_dir() or not any(modules.glob("*.py")) and not any(modules.glob("*/*.py")):
+    if not modules.is_dir() or (not any(modules.glob("*.py")) and not any(modules.glob("*/*.py"))):
         raise Error(
             f"{modules} holds neither a pyproject.toml with a [project] nor Python modules.",
             "Run mcpyz in the server's folder, or name it. `mcpyz new NAME` starts one.",
@@ -181,7 +181,7 @@ def _requirement(text: str, base: Path) -> str:
     archive = re.fullmatch(r"(?:.*[/\\])?([\w.]+?(?:-[A-Za-z][\w.]*?)*)-\d[^/\\]*\.(?:whl|tar\.gz|zip)", text)
     if re.fullmatch(r"(git\+)?(https?|ssh|file)://\S+", text):
         return f"{archive[1]} @ {text}" if archive else text
-    if archive and " @ " not in text or re.match(r"\.{0,2}[/\\]|\.{1,2}$|[A-Za-z]:\\", text):
+    if (archive and " @ " not in text) or re.match(r"\.{0,2}[/\\]|\.{1,2}$|[A-Za-z]:\\", text):
         path = (base / text).resolve()
         if not path.exists():
             raise Error(f"{text} is not there.", "Check the path.")

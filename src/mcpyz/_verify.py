@@ -53,7 +53,8 @@ def _live_checks(copy: Installed, deadline: float, tools: list[Document]) -> Ite
     box, launch = copy.box, copy.launch()
     patience = deadline * 1.5  # to tell a slow start from none
     contracts = declared_tools(box.places.root)
-    exercises, endings = [], []
+    exercises: list[Exercise] = []
+    endings = []
     for version in (HANDSHAKE_VERSIONS[0], STATELESS_VERSION):
         with Session(box, box.start(launch), patience) as session:
             try:

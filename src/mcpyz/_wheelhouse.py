@@ -7,8 +7,8 @@ import re
 import shutil
 import subprocess
 import tarfile
-import tempfile
 import urllib.request
+import zipfile
 from base64 import b64encode
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -174,12 +174,22 @@ def _build_requirements(artifact: Artifact, house: Path) -> list[str]:
         ).stdout.decode("utf-8-sig")
     else:
         path = Path(urllib.request.url2pathname(url.path)) if artifact.local else house / artifact.filename
-        with tempfile.TemporaryDirectory() as scratch:
-            if path.is_file():
-                with suppress(tarfile.TarError, shutil.ReadError):
-                    shutil.unpack_archive(path, scratch, **({} if path.suffix == ".zip" else {"filter": "data"}))
-                path = next(Path(scratch).iterdir(), Path(scratch))
-            text = read_text(found) if path.is_dir() and (found := find(path, "pyproject.toml")) else ""
+        if path.is_dir():
+            text = read_text(found) if (found := find(path, "pyproject.toml")) else ""
+        else:
+            text = _sdist_pyproject(path)
     return list(
         parse_toml(text, Path(artifact.name, "pyproject.toml")).get("build-system", {}).get("requires", _LEGACY_BUILD)
     )
+
+
+def _sdist_pyproject(sdist: Path) -> str:
+    wanted = re.compile(r"[^/]+/pyproject\.toml")
+    if zipfile.is_zipfile(sdist):
+        with zipfile.ZipFile(sdist) as zipped:
+            return next(
+                (zipped.read(name).decode("utf-8-sig") for name in zipped.namelist() if wanted.fullmatch(name)), ""
+            )
+    with tarfile.open(sdist) as tar:
+        files = (tar.extractfile(member) for member in tar if wanted.fullmatch(member.name))
+        return next((file.read().decode("utf-8-sig") for file in files if file), "")

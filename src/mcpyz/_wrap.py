@@ -26,7 +26,7 @@ def claim(out: Path, source: Source) -> None:
     """Refuse, before any work, an output folder that is someone else's."""
     if out == source.root and source.config.in_place:
         return
-    if out == source.root or out in source.path.parents and source.root:
+    if out == source.root or (out in source.path.parents and source.root):
         raise Error(f"--out {out} holds the source.", "Choose another folder, or use --in-place.")
     if out.exists() and not out.is_dir():
         raise Error(f"--out {out} is a file.", "Choose a folder.")

@@ -1,0 +1,36 @@
+"""`nox` builds the plugin, verifies it and tests it. `nox -s bundle -- --target host` builds for this machine only."""
+
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_venv = "yes"
+
+NAME = nox.project.load_toml("pyproject.toml")["project"]["name"]
+# mcpyz is not on PyPI, so the project carries it. To upgrade, replace this wheel.
+MCPYZ = str(max(Path("tools").resolve().glob("mcpyz-*.whl")))
+
+
+@nox.session
+def bundle(session: nox.Session) -> None:
+    """Build the plugin, in this folder and in dist/, and verify it."""
+    session.install(MCPYZ)
+    session.run("mcpyz", "build", "--in-place", *session.posargs)
+    session.run("mcpyz", "build", "--locked", *session.posargs)
+    session.run("mcpyz", "verify", f"dist/{NAME}")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Test the plugin in dist/, after checking that it is not behind the source."""
+    session.install(MCPYZ, "pytest")
+    session.run("mcpyz", "build", "--check", *session.posargs)
+    session.run("pytest")
+
+
+@nox.session(default=False)
+def lock(session: nox.Session) -> None:
+    """Pin the dependencies. `nox -s lock -- --upgrade` takes the newest."""
+    session.install(MCPYZ)
+    session.run("mcpyz", "lock", *session.posargs)
