@@ -45,7 +45,7 @@ class Contender:
         env = {
             **os.environ,
             "MCPYZ_BUILD_CACHE": str(cache),
-            "BUNDLEUP_CACHE": str(cache),
+            "BUNDLEUP_BUILD_CACHE": str(cache),
             "UV_PYTHON_DOWNLOADS": "never",
         }
         began = time.perf_counter()

@@ -194,6 +194,9 @@ class Config(Table):
         """The environment variable of each setting."""
         return {key: setting.env or key.upper() for key, setting in self.settings.items()}
 
+    def floor(self, platform: str) -> str:
+        return {"linux": self.glibc, "macos": self.macos}.get(platform.partition("-")[0], "")
+
     @property
     def platforms(self) -> list[str]:
         named = [host_platform() if target == "host" else target for target in self.target]

@@ -79,11 +79,11 @@ class Exercise:
         for method, key in LISTS.items():
             if key != "resourceTemplates" and field(self.opening, "result", "capabilities", key) is not None:
                 items = self.session.items(method)
+                self.tools = items if key == "tools" else self.tools
                 names = [item.get("uri", item["name"]) for item in items]
                 if twice := [name for name in names if names.count(name) > 1]:
                     raise Fault(f"{method} gives {twice[0]} twice")
                 counts.append(f"{len(items)} {key}")
-                self.tools = items if key == "tools" else self.tools
         if shapeless := [tool["name"] for tool in self.tools if field(tool, "inputSchema", "type") != "object"]:
             raise Fault(f"the input schema of {shapeless[0]} is not an object's, so hosts drop the tool")
         return ", ".join(counts) or "it offers no lists"

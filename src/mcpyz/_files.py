@@ -18,6 +18,8 @@ _PRIVATE_KEY = re.compile(
     rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(\\[rn]|\s)+(Proc-Type|Version:|[A-Za-z0-9+/]{40})"
 )
 
+_LITERAL_SECRET = re.compile(rb'"([A-Z0-9_]*(?:TOKEN|SECRET|PASSWORD|API_?KEY))":\s*"[^"$\s]{12,}"')
+
 
 def read_text(path: Path) -> str:
     try:
@@ -90,6 +92,8 @@ def secret_kind(name: str, data: bytes) -> str | None:
     name = PurePosixPath(name).name
     if "." in name and _SECRET_NAME.fullmatch(name):
         return "an environment file" if "env" in name.lower() else "a key store"
+    if name.endswith(("mcp.json", "manifest.json")) and (found := _LITERAL_SECRET.search(data)):
+        return f"a manifest with a value for {found[1].decode()}"
     return "a private key" if _PRIVATE_KEY.search(data) else None
 
 
@@ -97,6 +101,10 @@ def refuse_secret(name: str, data: bytes, owner: str) -> None:
     if kind := secret_kind(name, data):
         raise Error(
             f"{name} in {owner} is {kind}, and would ship to every user.",
-            f"Move it out, or leave it behind with `--exclude {PurePosixPath(name).name}`. "
-            "Declare what the server needs from it under [tool.mcpyz.settings].",
+            "Declare what the server needs from it under [tool.mcpyz.settings]. "
+            + (
+                "Then remove the value."
+                if "manifest" in kind
+                else f"Then move it out, or add `--exclude {PurePosixPath(name).name}`."
+            ),
         )

@@ -11,12 +11,14 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from ._archive import Plan
+from ._closure import COMPILED_HERE, Closer, Gap
 from ._errors import Error
 from ._lockfile import Lock, split_git
 from ._metadata import Metadata
 from ._own import choose_entry, guesses_its_packages, own_package, with_dependencies
 from ._packages import Installer, Package
-from ._resolve import COMPILED_HERE, Gap, Resolution, Resolver
+from ._resolve import Resolution, resolve
+from ._solver import Solver
 from ._source import Source, load
 from ._store import Store
 from ._targets import Target, describe
@@ -44,6 +46,7 @@ class Job:
                 f"{self.source.lock} is missing.", "Run `mcpyz lock`, or `mcpyz build` with no --locked or --check."
             )
         self.progress("Reading the source")
+        self.source.targets(self.source.config)  # refuses a --python that the project rules out
         self.own = own_package(self.source, self.installer)
         self.source = with_dependencies(self.source, self.own)
         if guesses_its_packages(self.source):
@@ -52,13 +55,16 @@ class Job:
                 "Name them in [tool.setuptools] packages or py-modules."
             )
         self.progress("Resolving each target")
-        resolver = Resolver(self.source, self.installer, self.downloads, wheelhouse=self.wheelhouse)
-        resolution = resolver.resolve(thorough=thorough, upgrade=upgrade, frozen=frozen)
-        if frozen and resolution.changes:
-            raise Error(f"{self.source.lock} is out of date: {'; '.join(resolution.changes[:6])}.", "Run `mcpyz lock`.")
+        closer = self.closer(self.source)
+        resolution = resolve(self.source, closer, self.downloads, thorough=thorough, upgrade=upgrade, frozen=frozen)
+        if resolution.changes:
+            self.notes.append(f"The lock is updated: {'; '.join(resolution.changes[:6])}.")
         self._judge(resolution.gaps, set(resolution.closures))
         self.notes += _older_versions(resolution)
         return resolution
+
+    def closer(self, source: Source) -> Closer:
+        return Closer(Solver(source, self.installer.uv, self.store, self.wheelhouse), self.installer)
 
     def lock_file(self, resolution: Resolution) -> dict[Path, bytes | Path]:
         """The lock, if it has to be written."""

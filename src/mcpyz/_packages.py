@@ -12,13 +12,14 @@ from email.parser import BytesHeaderParser
 from functools import cached_property
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag, parse_tag
 
 from ._errors import Error
 from ._files import is_executable
 from ._metadata import Metadata
 from ._store import File, Store
-from ._targets import Target, host_platform
+from ._targets import PYTHONS, Target, host_platform
 from ._uv import Uv, UvError
 from .launcher import host
 
@@ -123,10 +124,14 @@ class Installer:
             options.insert(0, "--reinstall")
         foreign = target if artifact.is_wheel else None
         with self.store.scratch() as prefix:
-            options += foreign.uv_options if foreign else []
-            self.uv.pip(
-                "install", f"--prefix={prefix}", *options, lines=[line], env=foreign.uv_environment if foreign else {}
-            )
+            options += [f"--prefix={prefix}", *(foreign.uv_options if foreign else [])]
+            try:
+                self.uv.pip("install", *options, lines=[line], env=foreign.uv_environment if foreign else {})
+            except UvError as error:
+                # This Python can build a pure wheel for one that the project does allow.
+                if not (python := _allowed_python(error.message)):
+                    raise
+                self.uv.pip("install", *options, f"--python-version={python}", lines=[line])
             installed = sorted(path for path in Path(prefix).rglob("*") if path.is_file())
             files = dict(filter(None, (self._adopt(path, path.relative_to(prefix).as_posix()) for path in installed)))
         if not any(path.endswith(".dist-info/METADATA") for path in files):
@@ -150,3 +155,9 @@ class Installer:
         data, script = file.read_bytes(), path.startswith("bin/")
         data = _REWRITTEN_SHEBANG.sub(b"#!python\n", data) if script else data
         return path, self.store.add(data, executable=script or is_executable(file))
+
+
+def _allowed_python(refusal: str) -> str | None:
+    found = re.search(r"current Python version \S+ does not satisfy Python(\S+)", " ".join(refusal.split()))
+    allowed = SpecifierSet(found[1].rstrip(",")) if found else None
+    return next((f"{python}.99" for python in PYTHONS if allowed and f"{python}.99" in allowed), None)

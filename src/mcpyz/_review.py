@@ -47,7 +47,8 @@ def check_manifests(folder: Path, archive: Archive) -> Check:
             faults.append(
                 f"{name} says {launch.name} {launch.version}, but the archive is {index.name} {index.version}"
             )
-        at = next((at for at, arg in enumerate(launch.args) if arg in (f"ROOT/{path}", f"./{path}")), None)
+        spellings = [f"ROOT/{path}", *([f"./{path}"] if launch.cwd == places.root else [])]
+        at = next((at for at, arg in enumerate(launch.args) if arg in spellings), None)
         if at is None:
             faults.append(f"{name} does not start {path} from the plugin's root")
         elif len(passed := launch.args[at + 1 :]) != len(index.args) or any(

@@ -69,10 +69,7 @@ class Source:
                 f"{', '.join(python for python in wanted if python not in pythons)}.",
                 "Change --python (3.10 to 3.15), or requires-python.",
             )
-        floors = {"linux": self.config.glibc, "macos": self.config.macos}
-        return sorted(
-            Target(p, python, floors.get(p.partition("-")[0], "")) for p in config.platforms for python in pythons
-        )
+        return sorted(Target(p, python, self.config.floor(p)) for p in config.platforms for python in pythons)
 
 
 def load(source: str | os.PathLike[str] | None, options: Mapping[str, Any]) -> Source:

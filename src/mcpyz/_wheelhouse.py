@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Unpack
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from ._closure import Closure
 from ._config import Options
 from ._errors import Error
 from ._files import find, parse_toml, read_document, read_text
@@ -23,7 +24,6 @@ from ._folder import publish
 from ._job import Job, Progress, job_for, mirror_name
 from ._lockfile import split_git
 from ._packages import Artifact
-from ._resolve import Closure, Resolver
 from ._targets import Target, host_platform
 from ._uv import without_credentials
 from .launcher import host
@@ -65,18 +65,17 @@ def download(
         fetch(artifacts)
 
         job.progress("Downloading build requirements")
-        built = [a for a in artifacts if not a.is_wheel] + [Artifact("", job.source.path.as_uri(), local=True)] * (
-            job.source.kind == "project"
-        )
-        floor = {"linux": job.source.config.glibc, "macos": job.source.config.macos}.get(
-            host_platform().partition("-")[0], ""
-        )
+        built = [artifact for artifact in artifacts if not artifact.is_wheel]
+        if job.source.kind == "project":
+            built.append(Artifact("", job.source.path.as_uri(), local=True))
         # The carried copy may be built on this kind of machine, or on any target.
-        builders = {Target(host_platform(), host.PYTHON, floor), *resolution.closures}
+        builders = {
+            Target(host_platform(), host.PYTHON, job.source.config.floor(host_platform())),
+            *resolution.closures,
+        }
         for requirements in {tuple(_build_requirements(artifact, house)) for artifact in built} - {()}:
             needs = replace(job.source, requirements=requirements, requirement_files=())
-            resolver = Resolver(needs, job.installer, job.downloads, wheelhouse=None)
-            closures = list(job.downloads.map(resolver.closure, builders))
+            closures = list(job.downloads.map(job.closer(needs).close, builders))
             if not any(isinstance(closure, Closure) for closure in closures):
                 raise Error(
                     f"The build requirements {', '.join(requirements)} cannot be resolved.", "Check [build-system]."

@@ -58,7 +58,10 @@ def wrap(plugin: Plugin, source: Source, own: Package | None, exclusions: Exclus
                 f"{files_of} is not in the shape that {name} takes ({error!r}).", "Correct it, or delete it."
             ) from None
 
-    files: Files = {name: render(name, document) for name, document in documents.items()}
+    files: Files = {}
+    for name, document in documents.items():
+        files[name] = data = render(name, document)
+        refuse_secret(name, data, "the plugin")
     before = read_record(out)
     if in_place:
         for name, path in published_files(out, in_place=True).items():

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import os
-import shutil
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -35,7 +34,7 @@ def write_zipapp(path: Path, shared: Mapping[str, File], store: Store, *, conten
         for folder in {os.path.dirname(name) for name in shared} | {"site-packages"}:
             (site / folder).mkdir(parents=True, exist_ok=True)
         for name, file in shared.items():
-            shutil.copyfile(store.path(file), f"{site}/{name}")
+            (site / name).write_bytes(store.read(file))
         environment = Environment(
             "1980-01-01 00:00:00", shiv.version, build_id=content_id, entry_point=entry, reproducible=True
         )

@@ -1,0 +1,59 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent.parent
+PYTHON = "{}.{}".format(*sys.version_info)
+HERE = {"target": ["host"], "python": [PYTHON]}
+TINY_SERVER = (Path(__file__).parent / "tiny_server.py").read_text()
+SYSTEMS = Path(os.environ.get("MCPYZ_SYSTEMS", Path.home() / ".cache/mcpyz-systems"))
+
+
+def write(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
+    return folder
+
+
+def snapshot(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def tiny_project(folder, *, code="", config="", requirements=(), files=None, targets=HERE):
+    """A folder of modules that holds the tiny server. `code` runs after its definitions, before it serves."""
+    stated = "".join(f"{key} = {value}\n" for key, value in targets.items())
+    table = f"[tool.mcpyz]\nname = 'tiny'\n{stated}requirements = {list(requirements)}\n{textwrap.dedent(config)}"
+    server = f"{TINY_SERVER}\n{textwrap.dedent(code)}\nif __name__ == '__main__':\n    main()\n"
+    return write(folder, {"pyproject.toml": table, "server.py": server, **(files or {})})
+
+
+def cli(*args, **options):
+    command = [sys.executable, "-m", "mcpyz", *map(str, args)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+
+def require(thing, what):
+    """Skip without it, except under .ci/run, which installs everything."""
+    if not thing:
+        (pytest.fail if os.environ.get("MCPYZ_SKIP_NOTHING") else pytest.skip)(f"{what} is missing; see .ci/systems")
+    return thing
+
+
+def other_python(version):
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    found = [*SYSTEMS.glob(f"python-{version}/bin/python3"), *pyenv.glob(f"versions/{version}.*/bin/python3")]
+    found += [path for folder in ("/usr/bin", "/usr/local/bin") for path in Path(folder).glob(f"python{version}")]
+    return require(found, f"Python {version}")[0]
+
+
+def published_schema(name):
+    path = ROOT.parent / "shared/schemas" / name
+    if not path.exists():
+        pytest.skip(f"the published schema {name} is not beside the checkout")
+    return path.read_text()

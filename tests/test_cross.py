@@ -1,0 +1,134 @@
+"""One file, with the 20 default targets, on every system that this machine can run."""
+
+import json
+import shutil
+import struct
+import subprocess
+import zipfile
+
+import psutil
+import pytest
+
+import mcpyz
+from mcpyz._reader import read_archive
+from mcpyz.launcher.unpack import read_files
+from support import SYSTEMS, other_python, require, tiny_project
+from support.host import alive, environment, eventually
+from support.packages import Index
+
+pytestmark = pytest.mark.cross
+WINDOWS_PYTHON = SYSTEMS / "windows-x86_64/python.exe"
+
+
+@pytest.fixture(scope="module")
+def archive(checkout):
+    return mcpyz.build(checkout, locked=True, zip=True).archive
+
+
+def summarizes(server):
+    assert server.open().call("summarize_json", json='{"x":1}')["structuredContent"] == {"nodes": 2, "maxDepth": 1}
+
+
+def test_it_is_within_the_hosts_cap(archive):
+    assert len(read_archive(archive).index.targets) == 20
+    assert max(archive.stat().st_size, next(archive.parents[2].glob("*.zip")).stat().st_size) <= 50 << 20
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13", "3.14", "3.15"])
+def test_each_python(archive, start, home, version):
+    python = other_python(version)
+    server = start(archive, python=[python, "-I", "-S"], MCPYZ_PYTHON=python)
+
+    summarizes(server)
+
+    assert server.close() == 0
+    assert [path.name for path in home.glob(".cache/mcpyz/*/*/lib/*")] == [f"python{version}"]
+
+
+def test_arm_linux_under_qemu(archive, start, home):
+    qemu, arm = require(shutil.which("qemu-aarch64-static"), "qemu"), SYSTEMS / "linux-aarch64"
+    require(arm.exists(), "an Arm Python")
+    server = start(
+        archive,
+        python=[qemu, "-L", arm / "aarch64-conda-linux-gnu/sysroot", arm / "bin/python3", "-I", "-S"],
+        timeout=240,
+    )
+
+    summarizes(server)
+
+    assert server.close() == 0
+    assert list(home.rglob("_pydantic_core*aarch64*.so"))
+
+
+@pytest.fixture(scope="module")
+def wine(tmp_path_factory):
+    """The variables that run Windows programs, in a Wine prefix of our own."""
+    require(shutil.which("wine") and WINDOWS_PYTHON.exists(), "Wine with a Windows Python")
+    prefix = tmp_path_factory.mktemp("wine")
+    variables = {
+        "WINEPREFIX": prefix / "prefix",
+        "WINEDEBUG": "-all",
+        "LC_ALL": "C.UTF-8",
+        "WINEPATH": f"Z:{WINDOWS_PYTHON.parent}",
+    }
+    env, null = environment(prefix, **variables), subprocess.DEVNULL
+    (prefix / "prefix").mkdir()
+    subprocess.run(["wineserver", "--persistent"], env=env, stdout=null, stderr=null, check=True)
+    subprocess.run(["wineboot", "--init"], env=env, stdout=null, stderr=null, check=True)
+    yield variables
+    subprocess.run(["wineserver", "--kill"], env=env, check=True)
+
+
+def on_windows(start, wine, archive, **variables):
+    return start(f"Z:{archive}", python=["wine", WINDOWS_PYTHON, "-I", "-S"], timeout=240, **wine, **variables)
+
+
+def test_windows_under_wine(archive, start, wine):
+    server = on_windows(start, wine, archive)
+
+    summarizes(server)
+
+    assert server.close() == 0
+
+
+def test_scripts_children_hand_over_and_kills_on_windows(project, tmp_path, start, wine):
+    index = Index(tmp_path / "index")
+    index.wheel("dep", files={"dep.py": "def main():\n    print('script')"}, scripts={"dep-tool": "dep:main"})
+    tiny_project(project, requirements=["dep"], targets={"target": ["windows-x86_64"], "python": ["3.12"]})
+    archive = mcpyz.build(project, index_url=index.folder.as_uri()).archive
+    another = shutil.copy(WINDOWS_PYTHON, WINDOWS_PYTHON.with_name("another.exe"))
+    env = {"MCPYZ_PYTHON": f"Z:{another}", "MCPYZ_CACHE": f"Z:{tmp_path}/a caché", "MARK": tmp_path}
+
+    server = on_windows(start, wine, archive, **env).open()
+    output = "import subprocess\nsubprocess.check_output({}, stdin=subprocess.DEVNULL, text=True).strip()"
+    assert server.run(output.format("['dep-tool']")) == "script"
+    assert server.run(output.format("[sys.executable, '-c', 'import dep; dep.main()']")) == "script"
+    server.send({"id": 9, "method": "tools/call", "params": {"name": "run", "arguments": {"code": "os._exit(7)"}}})
+    assert server.process.wait(60) == 7
+
+    server = on_windows(start, wine, archive, **env).open()
+    server.run("import threading, time\nthreading.Thread(target=time.sleep, args=[600]).start()")
+    family = [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("MARK") == str(tmp_path)]
+    family = [p for p in alive(family) if "python" in p.name() or "another" in p.name()]
+    assert len(family) >= 3
+    server.process.kill()
+    assert eventually(lambda: not alive(family))
+
+
+def test_macos_is_only_inspected(archive):
+    """Its wheels are for Arm and no newer than the floor, and so is each Mach-O header."""
+    found = read_archive(archive)
+    bits = sum(1 << bit for bit, target in enumerate(found.index.targets) if target.platform == "macos-arm64")
+    for package in (package for package in found.contents.packages if package.targets & bits and package.file):
+        assert package.file.endswith("-any.whl") or int(package.file.split("macosx_")[1].split("_")[0]) <= 13
+
+    headers = {}
+    with zipfile.ZipFile(archive) as zipped:
+        rows = [
+            r
+            for r in json.loads(zipped.read("_mcpyz/contents.json"))["files"]
+            if r["targets"] & bits and r["path"].endswith(".so")
+        ]
+        read_files(zipped, rows, lambda row, data: headers.update({row["path"]: struct.unpack("<2I", data[:8])}))
+    assert len(headers) > 10
+    assert set(headers.values()) == {(0xFEEDFACF, 0x0100000C)}

@@ -1,0 +1,173 @@
+"""Each host's manifests."""
+
+import json
+import re
+import zipfile
+
+import jsonschema
+import pytest
+import yaml
+
+import mcpyz
+from mcpyz._metadata import semver
+from support import PYTHON, published_schema, snapshot, tiny_project
+
+EVERYTHING = """
+format = ['claude', 'agent-plugins', 'openagent', 'neurodock', 'mcpb']
+description = 'Runs <b>code</b>: `x`, $(y) and ${z} | "#1".'
+license = 'MIT'
+homepage = 'https://example.com/tiny'
+arg = ["it's $5; *", '${PLUGIN_ROOT}/x']
+env.STORE = '${PLUGIN_DATA}/store'
+settings.api_key = { description = 'The key.', secret = true, required = true, env = 'TINY_KEY' }
+settings.size = { description = 'How many.', type = 'integer', default = 5 }
+settings.folder = { description = 'Where.', type = 'directory', default = '${PLUGIN_DATA}/files' }
+openagent.mcp_tool_modes.tiny = 'relay'
+openagent.translations.pt-BR = { display_name = 'Pequeno', description = 'Executa código, ${z}.' }
+neurodock.profile_dependencies = ['preferences.output_format']
+"""
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    code = """
+        assert sys.argv[1] == "it's $5; *" and os.environ["SIZE"] == "5"
+        assert "${" not in sys.argv[2] + os.environ["STORE"] + os.environ["FOLDER"] + os.environ.get("TINY_KEY", "")
+    """
+    theirs = {
+        "plugin.json": json.dumps({"extensions": {"openagent": {"capabilities": ["skills"], "category": "tools"}}})
+    }
+    targets = {"target": ["host", "windows-x86_64"], "python": [PYTHON]}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TINY_KEY", "hunter2")
+        return mcpyz.build(
+            tiny_project(
+                tmp_path_factory.mktemp("formats"), config=EVERYTHING, code=code, files=theirs, targets=targets
+            )
+        )
+
+
+def read(built, name):
+    return yaml.safe_load((built.folder / name).read_text())
+
+
+@pytest.mark.parametrize(
+    ("manifest", "schema"),
+    [
+        ("plugin.json", "agent-plugins/1.0.0/plugin.schema.json"),
+        ("mcp.json", "agent-plugins/1.0.0/mcp.schema.json"),
+        ("plugin.yaml", "neurodock/plugin.schema.json"),
+        ("manifest.json", "mcpb/mcpb-manifest-v0.3.schema.json"),
+    ],
+)
+def test_it_is_valid_against_the_published_schema(built, manifest, schema):
+    jsonschema.validate(read(built, manifest), json.loads(published_schema(schema)))
+
+
+def test_every_format_starts_with_its_arguments_and_settings_and_no_secret_is_stored(built):
+    report = mcpyz.verify(built.folder)
+
+    assert report.ok, report
+    assert len([check for check in report.checks if check.name == "start"]) == 5
+    assert not [name for name, data in snapshot(built.folder.parent).items() if b"hunter2" in data]
+
+
+def test_claude(built):
+    server, settings = (
+        read(built, ".mcp.json")["mcpServers"]["tiny"],
+        read(built, ".claude-plugin/plugin.json")["userConfig"],
+    )
+
+    assert (server["type"], server["version"], server["enabled"]) == ("stdio", "0.1.0", True)
+    assert not re.search(r"[<>`]|\$[({]", server["description"])
+    assert server["env"]["STORE"] == "${CLAUDE_PLUGIN_DATA}/store"
+    assert server["env"]["TINY_KEY"] == "${user_config.api_key}"
+    assert settings["api_key"] == {
+        "type": "string",
+        "title": "Api key",
+        "description": "The key.",
+        "required": True,
+        "sensitive": True,
+    }
+    assert (settings["size"]["type"], settings["size"]["default"]) == ("number", 5)
+
+
+def test_the_generated_readme_has_tools_settings_and_install_with_the_authors_text_as_text(built):
+    readme = (built.folder / "README.md").read_text()
+
+    assert re.findall("(?m)^## (.+)", readme) == ["Tools", "Settings", "Install"]
+    assert r"Runs \<b\>code\</b\>: \`x\`" in readme
+
+
+def test_openagent_is_merged_into_what_the_author_wrote(built):
+    extension = read(built, "plugin.json")["extensions"]["openagent"]
+
+    assert (extension["capabilities"], extension["category"]) == (["mcp", "skills"], "tools")
+    assert (extension["mcp_tool_mode"], extension["mcp_tool_modes"]) == ("direct", {"tiny": "relay"})
+    assert extension["compatibility"] == {"plugin_protocol": {"min": 1, "max": 1}, "features": ["configuration-v1"]}
+    assert extension["i18n"]["supported_locales"] == ["en", "pt-BR"]
+    assert (
+        extension["configuration"]["fields"][0].items() >= {"key": "api-key", "secret": True, "env": "TINY_KEY"}.items()
+    )
+
+
+def test_neurodock_names_schema_files_that_ship(built):
+    manifest = read(built, "plugin.yaml")
+    [tool] = manifest["mcp_server"]["tools"]
+
+    assert (manifest["type"], manifest["profile_dependencies"]) == ("mcp-server", ["preferences.output_format"])
+    assert read(built, tool["input_schema"])["required"] == ["code"]
+    assert read(built, tool["output_schema"])["type"] == "object"
+
+
+def test_mcpb_is_the_folder_zipped_with_a_command_for_each_system(built):
+    [release] = built.releases
+    manifest = json.loads(zipfile.ZipFile(release).read("manifest.json"))
+
+    assert release.name == "tiny-0.1.0.mcpb"
+    assert set(zipfile.ZipFile(release).namelist()) == set(snapshot(built.folder))
+    assert manifest["server"]["mcp_config"]["platform_overrides"] == {"win32": {"command": "python"}}
+    assert "," not in manifest["compatibility"]["runtimes"]["python"]
+
+
+@pytest.mark.parametrize(
+    ("options", "config", "rule"),
+    [
+        ({"name": "claude-helper"}, "", "reserve the name"),
+        ({"name": "mcp"}, "", "reserve the name"),
+        ({"format": ["neurodock"], "name": "7z"}, "", "starts with a letter"),
+        ({"format": ["neurodock"]}, "version = '1rc1'", "plain X.Y.Z"),
+        (
+            {"format": ["neurodock"]},
+            "description = 'Short'\nlicense = 'WTFPL'",
+            "10 to 280 characters; a license among",
+        ),
+        (
+            {"format": ["openagent"]},
+            "openagent.mcp_tool_modes.other = 'relay'",
+            "names 'other', but the servers are tiny",
+        ),
+        ({"format": ["openagent"]}, "openagent.translations.de.display_name = 'Klein'", "de differs in description"),
+        (
+            {"format": ["openagent"]},
+            "openagent.translations.de = { display_name = '{x}', description = 'd' }",
+            "placeholders",
+        ),
+    ],
+)
+def test_what_a_host_would_reject_is_refused_with_its_rule(project, index, options, config, rule):
+    with pytest.raises(mcpyz.Error, match=rule):
+        mcpyz.build(tiny_project(project, config=config), **options)
+
+
+@pytest.mark.parametrize(
+    ("version", "normal"),
+    [
+        ("2", "2.0.0"),
+        ("v1.02", "1.2.0"),
+        ("1.2rc1.dev3", "1.2.0-rc.1.dev.3"),
+        ("1.2.3.4.post5+abc", "1.2.3+4.post.5.abc"),
+    ],
+)
+def test_versions_become_semver(version, normal):
+    assert semver(version) == normal

@@ -1,0 +1,287 @@
+"""On-demand start gives the answers of an eager one, and wakes the server no sooner than it must."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mcpyz
+from mcpyz.launcher.start import DEFERRABLE
+from support import snapshot, tiny_project
+from support.host import CLIENT, opening
+
+ON_DEMAND = "start = 'on-demand'"
+META = "io.modelcontextprotocol/"
+ENVELOPE = {
+    META + "protocolVersion": "2026-07-28",
+    META + "clientInfo": {"name": "claude-code", "title": "Claude Code", "version": "2.1.358"},
+    META + "clientCapabilities": {"roots": {"listChanged": True}, "elicitation": {"form": {}, "url": {}}},
+}
+CALL = {"name": "summarize_json", "arguments": {"json": "[1]"}}
+LISTEN = "subscriptions/listen"
+CHANGING = """
+from mcp.server.mcpserver import MCPServer
+import os
+app = MCPServer("changing")
+app.tool(name="tool_" + os.environ.get("WHICH", "recorded"))(lambda: "done")
+app.run()
+"""
+
+
+def stateless(method, **params):
+    return {"method": method, "params": {**params, "_meta": ENVELOPE}}
+
+
+def claude_codes_opening(server):
+    server.ask(**stateless("server/discover"))
+    server.send({"id": "listen:0", **stateless(LISTEN, notifications={"toolsListChanged": True})})
+    acknowledgement = server.receive()
+    server.ask(**stateless("server/discover"))
+    return acknowledgement, server.ask(**stateless("tools/list"))["result"]["tools"]
+
+
+@pytest.fixture(scope="module")
+def changing(tmp_path_factory):
+    """An SDK server with subscriptions, whose list depends on its environment though it says otherwise."""
+    project = tiny_project(
+        tmp_path_factory.mktemp("changing"), requirements=["mcp>=2"], config=ON_DEMAND, files={"server.py": CHANGING}
+    )
+    return mcpyz.build(project).archive
+
+
+def test_claude_codes_opening_wakes_nothing_and_unpacks_nothing(changing, start, home):
+    server = start(changing)
+
+    acknowledgement, tools = claude_codes_opening(server)
+
+    assert acknowledgement["params"]["_meta"] == {META + "subscriptionId": "listen:0"}
+    assert [tool["name"] for tool in tools] == ["tool_recorded"]
+    assert (len(server.family), snapshot(home)) == (1, {})
+    assert server.ask(**stateless("tools/call", name="tool_recorded"))["result"]["content"][0]["text"] == "done"
+
+
+def test_asleep_it_imports_nothing_heavy(reference, start):
+    server = start(reference.archive, python=[sys.executable, "-I", "-S", "-X", "importtime"])
+    server.open().ask("tools/list")
+
+    imported = {line.split("|")[-1].strip() for line in server.stderr.splitlines()}
+    assert "json" in imported
+    assert not imported & {"typing", "zipfile", "subprocess", "shutil", "hashlib", "tempfile", "pathlib", "asyncio"}
+
+
+def test_live_lists_win_and_a_listening_host_is_told(changing, start):
+    server = start(changing, WHICH="live")
+    claude_codes_opening(server)
+
+    server.send({"id": 9, **stateless("tools/call", name="tool_live")})
+
+    told, answer = sorted([server.receive(), server.receive()], key=lambda message: "id" in message)
+    assert (told["method"], told["params"]["_meta"]) == (
+        "notifications/tools/list_changed",
+        {META + "subscriptionId": "listen:0"},
+    )
+    assert not answer["result"]["isError"]
+    assert server.ask(**stateless("tools/list"))["result"]["tools"][0]["name"] == "tool_live"
+
+
+def test_live_lists_win_in_the_handshake_era(freeze, start):
+    server = start(
+        freeze(config=ON_DEMAND, code="TOOLS[0]['title'] = os.environ.get('WHICH', 'recorded')"), WHICH="live"
+    ).open()
+    assert server.ask("tools/list")["result"]["tools"][0]["title"] == "recorded"
+
+    server.send({"id": 9, "method": "unrecorded"})
+
+    assert server.receive() == {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
+    assert server.receive()["id"] == 9
+    assert server.ask("tools/list")["result"]["tools"][0]["title"] == "live"
+
+
+OBSERVANT = """
+seen, plain = [], handle
+def handle(message):
+    seen.append(message)
+    plain(message)
+def paged(params):
+    return {"tools": [{**TOOLS[0], "name": "second"}]} if params.get("cursor") else {"tools": TOOLS, "nextCursor": "2"}
+METHODS["tools/list"] = paged
+"""
+
+
+def test_the_server_is_told_the_clients_own_opening_and_then_everything_in_order(freeze, start):
+    server = start(freeze(config=ON_DEMAND, code=OBSERVANT))
+    assert server.ask(**stateless("server/discover"))["error"]["code"] == -32601
+    server.open(version="2025-03-26", capabilities={"roots": {}})
+    assert server.ask("tools/list", {"cursor": "2"})["result"]["tools"][0]["name"] == "second"
+    assert len(server.family) == 1
+
+    def run(number, code):
+        return {"id": number, "method": "tools/call", "params": {"name": "run", "arguments": {"code": code}}}
+
+    talk = "send({'method': 'notifications/progress'}), send({'id': 'its', 'method': 'roots/list'})"
+    cancel = {"method": "notifications/cancelled", "params": {"requestId": 11}}
+    server.send(run(11, talk), run(12, f"len('{'x' * 2_000_000}')"), cancel, {"id": 13, "method": "ping"})
+    replies = [server.receive() for _ in range(5)]
+    server.send(
+        {"id": "its", "result": {"roots": []}}, run(14, "[[m.get('method'), m.get('id')] for m in seen], seen[0]")
+    )
+    assert server.close() == 0
+
+    assert [reply.get("id") for reply in replies] == [None, "its", 11, 12, 13]
+    order, first = server.receive()["result"]["structuredContent"]["value"]
+    assert first["params"] == opening("2025-03-26", {"roots": {}})
+    assert [method for method, _ in order[:3]] == ["initialize", "notifications/initialized", "tools/list"]
+    assert [number for _, number in order[3:]] == [11, 12, None, 13, "its", 14]
+    assert server.receive() is None
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        {"method": "initialize", "params": opening("2099-01-01")},
+        {"method": "initialize", "params": {**opening(), "clientInfo": 5}},
+        {"method": "tools/list"},
+    ],
+)
+def test_what_was_not_recorded_is_never_guessed(freeze, start, first):
+    server = start(freeze(config=ON_DEMAND))
+
+    assert "result" in server.ask(**first)
+    assert len(server.family) == 2
+
+
+def test_other_arguments_than_those_recorded_start_it_at_once(freeze, start):
+    archive = freeze(config=ON_DEMAND + "\narg = ['--in', '${PLUGIN_DATA}']")
+
+    assert len(start(archive, "--in", "/data").open().family) == 1
+    assert len(start(archive, "--out", "/data").open().family) == 2
+
+
+def test_a_host_that_cannot_run_it_is_told_at_connect(freeze, start):
+    archive = freeze(config=ON_DEMAND + "\nrequires-programs = 'sh'")
+
+    assert "needs sh on PATH" in start(archive, PATH="/nowhere").refusal()
+
+
+def test_a_crash_on_waking_answers_the_request_that_woke_it(freeze, start):
+    server = start(freeze(config=ON_DEMAND, code="assert 'BREAK' not in os.environ, 'No database'"), BREAK=1).open()
+
+    assert "No database" in server.refusal()
+
+
+def test_a_build_that_cannot_record_says_so(freeze):
+    with pytest.raises(mcpyz.Error, match="--start eager"):
+        freeze(config=ON_DEMAND, targets={"target": ["windows-arm64"]})
+
+
+LISTS = ["ping", "tools/list", "prompts/list", "resources/list", "resources/templates/list"]
+wishes = st.dictionaries(st.sampled_from(["toolsListChanged", "promptsListChanged"]), st.booleans())
+handshake_steps = st.sampled_from([{"method": method} for method in LISTS])
+stateless_steps = st.sampled_from([stateless(m) for m in [*LISTS, "server/discover"]]) | wishes.map(
+    lambda w: stateless(LISTEN, notifications=w)
+)
+surprises = st.sampled_from(
+    [
+        {"method": "tools/call", "params": {"name": "tool_recorded"}},
+        stateless("tools/call", name="tool_recorded"),
+        {"method": "tools/list", "params": {"cursor": "made up"}},
+        {"method": "tools/list", "params": {"_meta": {"progressToken": 1}}},
+        {"method": "initialize", "params": opening()},
+        {"method": "tools/list", "params": {"_meta": {**ENVELOPE, META + "protocolVersion": "2099-01-01"}}},
+        {"method": "tools/list", "params": {"_meta": {**ENVELOPE, META + "clientCapabilities": {"roots": 5}}}},
+        {"method": "no/such"},
+        "cancel",
+        "junk",
+    ]
+)
+versions = st.sampled_from(["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"])
+conversations = st.one_of(
+    st.tuples(
+        versions,
+        st.lists(handshake_steps, max_size=5),
+        st.lists(handshake_steps | stateless_steps | surprises, max_size=3),
+    ),
+    st.tuples(
+        st.none(),
+        st.lists(stateless_steps | st.just("cancel"), min_size=2, max_size=6),
+        st.lists(stateless_steps | surprises, max_size=3),
+    ),
+)
+
+
+def converse(server, version, steps):
+    heard, listening = [], []
+    if version:
+        heard.append(server.ask("initialize", {"protocolVersion": version, "capabilities": {}, "clientInfo": CLIENT}))
+        server.send({"method": "notifications/initialized"})
+    for number, step in enumerate(steps, 100):
+        if step == "junk":
+            server.send(b"junk\n")
+        elif step == "cancel":
+            server.send(
+                {"method": "notifications/cancelled", "params": {"requestId": listening.pop() if listening else 0}}
+            )
+        else:
+            server.send({"id": number if number % 2 else str(number), **step})
+            heard.append(server.receive())
+            listening += [number if number % 2 else str(number)] * ("method" in heard[-1])
+    code = server.close()
+    return heard, code, sorted(json.dumps(late, sort_keys=True) for late in iter(server.receive, None))
+
+
+@settings(max_examples=20)
+@given(conversations)
+def test_any_conversation_gets_the_same_answers_in_both_modes(changing, start, conversation):
+    version, usual, unusual = conversation
+    servers = [start(changing, MCPYZ_START=mode) for mode in ("eager", "on-demand")]
+
+    eager, on_demand = (converse(server, version, usual + unusual) for server in servers)
+
+    assert on_demand == eager
+
+
+OBSERVATIONS = """
+import gc, json, runpy, sys
+if sys.argv[2] == "quick":
+    sys.meta_path.insert(0, runpy.run_path(sys.argv[1])["QuickImport"])
+finders = len(sys.meta_path) - (sys.argv[2] == "quick")
+import mcp, pydantic
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+from mcp import types
+deferred = not types.Tool.__pydantic_complete__
+class Own(pydantic.BaseModel):
+    anything: Any
+class Child(types.Annotations):
+    extra: int = 1
+inner = types.CallToolResult.model_validate({"content": [{"type": "text", "text": "a"}]}).content[0]
+models = [m for _, m in sorted(vars(types).items()) if isinstance(m, type) and issubclass(m, pydantic.BaseModel)]
+seen = [
+    Own(anything=inner).model_dump_json(), Own.__pydantic_complete__, Child.__pydantic_complete__,
+    gc.isenabled(), gc.get_freeze_count(), len(sys.meta_path) - finders, sorted(vars(mcp.__loader__)),
+    list(ThreadPoolExecutor(8).map(lambda model: model.model_json_schema(), [m for m in models for _ in range(2)])),
+    [[list(m.model_fields), sorted(m.model_config)] for m in models],
+]
+print(json.dumps([deferred, seen]))
+"""
+
+
+def test_the_quick_import_cannot_be_observed_on_the_releases_that_it_is_limited_to(reference, start, home):
+    start(reference.archive, MCPYZ_START="eager").open().close()
+    [tree] = home.glob(".cache/mcpyz/json-summary/*")
+    assert all(list(tree.rglob(f"{release}.dist-info")) for release in DEFERRABLE), "the lock moved; move DEFERRABLE"
+
+    def observe(how):
+        command = [tree / "bin/mcpyz-python", "-I", "-c", OBSERVATIONS, tree / "start.py", how]
+        return json.loads(subprocess.check_output(command))
+
+    (quick_deferred, quick), (plain_deferred, plain) = observe("quick"), observe("plain")
+    assert (quick_deferred, plain_deferred) == (True, False)
+    assert quick == plain
+
+    os.rename(info := next(tree.rglob("pydantic-*.dist-info")), info.with_name("pydantic-9.dist-info"))
+    assert observe("quick") == [False, plain]

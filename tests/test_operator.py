@@ -1,0 +1,77 @@
+"""python NAME.pyz --mcpyz ..."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from support import PYTHON, snapshot
+from support.host import BARE_PYTHON, environment
+
+
+@pytest.fixture
+def operate(home):
+    def operate(archive, *words):
+        command = [BARE_PYTHON, archive, "--mcpyz", *words]
+        done = subprocess.run(command, env=environment(home), capture_output=True, text=True, timeout=60)
+        assert "Traceback" not in done.stderr
+        return done.returncode, done.stdout + done.stderr
+
+    return operate
+
+
+def test_info_works_on_a_machine_that_is_no_target_and_doctor_says_so(freeze, index, operate):
+    index.wheel("dep", headers="License-Expression: MIT\n")
+    archive = freeze(requirements=["dep"], targets={"target": ["macos-arm64"], "python": ["3.12"]})
+
+    code, text = operate(archive, "info")
+    assert code == 0
+    assert "macos-arm64 (Python 3.12)" in text
+    assert "dep 1.0  MIT" in text
+
+    code, text = operate(archive, "doctor")
+    assert code == 1
+    assert "PROBLEM: it is built for macos-arm64" in text
+    assert "archive: intact" in text
+
+
+def test_doctor_writes_nothing_and_warm_unpacks_and_repairs(tiny, operate, home):
+    code, text = operate(tiny, "doctor")
+    assert (code, snapshot(home)) == (0, {})
+    for part in (f"interpreter: {BARE_PYTHON}", f"(Python {PYTHON})", "not unpacked yet"):
+        assert part in text
+
+    tree = operate(tiny, "warm")[1].strip()
+    assert f"cache: {tree} (intact)" in operate(tiny, "doctor")[1]
+
+    next(home.rglob("data.txt")).write_text("same size\n")
+    assert operate(tiny, "doctor")[0] == 1
+    operate(tiny, "warm")
+    assert operate(tiny, "doctor")[0] == 0
+
+
+def test_doctor_finds_a_flipped_bit(tiny, operate, tmp_path):
+    data = bytearray(tiny.read_bytes())
+    data[data.index(b"_mcpyz/packs/0.zlib") + 40] ^= 1
+    (tmp_path / "bad.pyz").write_bytes(data)
+
+    code, text = operate(tmp_path / "bad.pyz", "doctor")
+
+    assert code == 1
+    assert "the archive is damaged" in text
+
+
+def test_clean_spares_what_is_in_use_and_what_is_not_ours(tiny, operate, start, home):
+    server = start(tiny).open()
+    shutil.copy(tiny, home / ".cache/mcpyz/tiny/mine")
+
+    assert "in use" in operate(tiny, "clean")[1]
+    assert server.run("import late\nlate.VALUE") == "imported late"
+    server.close()
+    assert "removed" in operate(tiny, "clean")[1]
+    assert set(snapshot(home)) == {".cache/mcpyz/tiny/mine"}
+
+
+def test_other_arguments_go_to_the_server(tiny, operate, start):
+    assert operate(tiny, "frobnicate")[0] == 2
+    assert start(tiny, "info", "--mcpyz").open().run("sys.argv[1:]") == ["info", "--mcpyz"]
