@@ -80,7 +80,8 @@ def wine(tmp_path_factory):
 
 
 def on_windows(start, wine, archive, **variables):
-    return start(f"Z:{archive}", python=["wine", WINDOWS_PYTHON, "-I", "-S"], timeout=240, **wine, **variables)
+    piped = ["bash", "-c", 'exec wine "$@" 2> >(cat >&2)', "wine"]  # Python under Wine cannot take a file as stderr
+    return start(f"Z:{archive}", python=[*piped, WINDOWS_PYTHON, "-I", "-S"], timeout=240, **wine, **variables)
 
 
 def test_windows_under_wine(archive, start, wine):
