@@ -260,8 +260,12 @@ class Child(types.Annotations):
     extra: int = 1
 inner = types.CallToolResult.model_validate({"content": [{"type": "text", "text": "a"}]}).content[0]
 models = [m for _, m in sorted(vars(types).items()) if isinstance(m, type) and issubclass(m, pydantic.BaseModel)]
+adapters = [a for _, a in sorted(vars(types).items()) if isinstance(a, pydantic.TypeAdapter)]
+assert len(models) > 100 and adapters
 seen = [
     Own(anything=inner).model_dump_json(), Own.__pydantic_complete__, Child.__pydantic_complete__,
+    pydantic.TypeAdapter(list[int]).pydantic_complete,
+    list(ThreadPoolExecutor(8).map(lambda adapter: adapter.json_schema(), [a for a in adapters for _ in range(2)])),
     gc.isenabled(), gc.get_freeze_count(), len(sys.meta_path) - finders, sorted(vars(mcp.__loader__)),
     list(ThreadPoolExecutor(8).map(lambda model: model.model_json_schema(), [m for m in models for _ in range(2)])),
     [[list(m.model_fields), sorted(m.model_config)] for m in models],

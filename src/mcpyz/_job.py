@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -47,8 +48,7 @@ class Job:
             )
         self.progress("Reading the source")
         self.source.targets(self.source.config)  # refuses a --python that the project rules out
-        self.own = own_package(self.source, self.installer)
-        self.source = with_dependencies(self.source, self.own)
+        self.source = with_dependencies(self.source, lambda: self._authored)
         if guesses_its_packages(self.source):
             self.warnings.append(
                 "setuptools guesses this project's packages, and outside mcpyz it will take bundle/ for one. "
@@ -63,6 +63,10 @@ class Job:
         self.notes += _older_versions(resolution)
         return resolution
 
+    @cached_property
+    def _authored(self) -> Package | None:
+        return own_package(self.source, self.installer)
+
     def closer(self, source: Source) -> Closer:
         return Closer(Solver(source, self.installer.uv, self.store, self.wheelhouse), self.installer)
 
@@ -74,7 +78,9 @@ class Job:
     def plan(self, resolution: Resolution) -> Plan:
         self.progress("Fetching packages")
         wanted = {artifact: target for target, closure in resolution.closures.items() for artifact in closure.artifacts}
-        packages = dict(zip(wanted, self.downloads.map(self.installer.get, wanted, wanted.values()), strict=True))
+        fetched = self.downloads.map(self.installer.get, wanted, wanted.values())
+        self.own = self._authored  # built while those arrive
+        packages = dict(zip(wanted, fetched, strict=True))
         closures = {
             target: [*(packages[artifact] for artifact in closure.artifacts), *filter(None, [self.own])]
             for target, closure in resolution.closures.items()

@@ -4,7 +4,7 @@ import keyword
 import re
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,14 +28,15 @@ def own_package(source: Source, installer: Installer) -> Package | None:
         return installer.get(Artifact("", folder.as_uri(), local=True))
 
 
-def with_dependencies(source: Source, own: Package | None) -> Source:
+def with_dependencies(source: Source, build: Callable[[], Package | None]) -> Source:
     """A project's requirements: from pyproject.toml, where uv also finds their sources, or else as built."""
-    if source.kind != "project" or own is None:
+    if source.kind != "project":
         return source
     pyproject = source.path / "pyproject.toml"
     if pyproject.is_file() and source.project and "dependencies" not in source.project.get("dynamic", []):
         return replace(source, requirement_files=(pyproject,))
-    headers = own.read_info("METADATA").decode().replace("\r\n", "\n").partition("\n\n")[0]
+    own = build()
+    headers = (own.read_info("METADATA") if own else b"").decode().replace("\r\n", "\n").partition("\n\n")[0]
     built = re.findall("(?m)^Requires-Dist: *(.+)$", headers)
     python = "".join(re.findall("(?m)^Requires-Python: *(.+)$", headers))
     pyproject_now = {**source.pyproject, "project": {**source.project, "requires-python": python}}

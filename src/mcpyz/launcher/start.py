@@ -10,6 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import ModuleType
     from typing import Any
 
@@ -37,23 +38,42 @@ class QuickImport:
             del spec.loader.exec_module
             if name == "mcp" and cls in sys.meta_path:
                 sys.meta_path.remove(cls)
-            collecting = gc.isenabled()
-            gc.disable()
-            defaults = import_module("pydantic._internal._config").config_defaults if defer else {}
-            before, defaults["defer_build"] = defaults.get("defer_build"), True
+            undo = [pause_collector(), *([defer_models()] if defer else [])]
             try:
                 spec.loader.exec_module(module)
             finally:
-                defaults["defer_build"] = before
-                if collecting:
-                    if not gc.get_freeze_count():  # moves what was just made to the oldest generation
-                        gc.freeze()
-                        gc.unfreeze()
-                    gc.enable()
+                for step in undo:
+                    step()
 
         spec.loader.exec_module = exec_module
         found: ModuleSpec = spec
         return found
+
+
+def pause_collector() -> Callable[[], None]:
+    collecting = gc.isenabled()
+    gc.disable()
+
+    def resume() -> None:
+        if collecting and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()  # leaves what was just made in the oldest generation, unexamined
+        if collecting:
+            gc.enable()
+
+    return resume
+
+
+def defer_models() -> Callable[[], None]:
+    defaults = import_module("pydantic._internal._config").config_defaults
+    adapter = import_module("pydantic.type_adapter").TypeAdapter
+    before = defaults["defer_build"], adapter._defer_build
+    defaults["defer_build"] = adapter._defer_build = True
+
+    def restore() -> None:
+        defaults["defer_build"], adapter._defer_build = before
+
+    return restore
 
 
 def trace_network(log: str) -> None:

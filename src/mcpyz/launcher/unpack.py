@@ -119,17 +119,23 @@ def rows_for(contents: dict[str, Any], target: int) -> list[Row]:
 def unpack(bundle: Bundle, archive: ZipFile, rows: list[Row], tree: str) -> dict[str, int]:
     """Fill an empty folder. Returns the size of each file written."""
     sizes: dict[str, int] = {}
-    folders = {os.path.dirname(destination(row["path"])) for row in rows} | {SCRIPTS, SITE}
-    for folder in sorted(folders):
-        os.makedirs(os.path.join(tree, folder), exist_ok=True)
+    paths = {row["path"]: destination(row["path"]) for row in rows}
+    for folder in sorted({path.rpartition("/")[0] for path in paths.values()} | {SCRIPTS, SITE}):
+        os.makedirs(f"{tree}/{folder}", exist_ok=True)
 
     def write(path: str, data: bytes, executable: bool = False) -> None:
-        mode = 0o755 if executable else 0o644
-        with open(os.path.join(tree, path), "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(data)
+        # Half the system calls of open(), each of which makes the threads trade the GIL.
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
+        descriptor = os.open(f"{tree}/{path}", flags, 0o755 if executable else 0o644)
+        try:
+            written = 0
+            while written < len(data):
+                written += os.write(descriptor, data[written:])
+        finally:
+            os.close(descriptor)
         sizes[path] = len(data)
 
-    read_files(archive, rows, lambda row, data: write(destination(row["path"]), data, row.get("executable", False)))
+    read_files(archive, rows, lambda row, data: write(paths[row["path"]], data, row.get("executable", False)))
 
     python = host.base_interpreter()
     config = f"home = {os.path.dirname(python)}\ninclude-system-site-packages = false\n"
