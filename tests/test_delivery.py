@@ -137,3 +137,13 @@ def test_git_settings_that_would_spoil_a_published_archive(project, tmp_path, fi
 
     assert [warning in text for text in warnings] == [True] * bool(warning)
     assert mcpyz.build(project).warnings == ()
+
+
+@pytest.mark.parametrize(("in_place", "source"), [(False, "./plugins/tiny"), (True, "./")])
+def test_a_project_can_be_its_own_marketplace(project, in_place, source):
+    built = mcpyz.build(tiny_project(project), in_place=in_place)
+
+    assert cli("marketplace", built.folder, "--out", project).returncode == 0
+
+    assert json.loads((project / ".claude-plugin/marketplace.json").read_text())["plugins"][0]["source"] == source
+    assert (project / source / "bundle/tiny.pyz").read_bytes() == built.archive.read_bytes()

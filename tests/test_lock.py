@@ -114,7 +114,7 @@ def test_a_private_index_is_used_and_never_recorded(project, index, monkeypatch,
         refused = cli("build", "--with", "absent", *flags, cwd=project)
 
     assert [run.returncode for run in runs] == [0, 0], runs
-    assert [path.name for path in (tmp_path / "house").iterdir()] == ["dep-1.0-py3-none-any.whl"]
+    assert [path.name for path in (tmp_path / "house").glob("dep*")] == ["dep-1.0-py3-none-any.whl"]
     assert not re.search("hunter2|127.0", (project / "bundle/requirements.lock").read_text())
     assert refused.returncode == 1
     assert "hunter2" not in refused.stderr

@@ -194,3 +194,12 @@ def test_progress_shows_on_a_terminal(project):
 def test_this_repositorys_manifests_are_current(reference):
     for name in (".mcp.json", "mcp.json", "plugin.json", ".claude-plugin/plugin.json"):
         assert (ROOT / name).read_text() == (reference.folder / name).read_text(), "run `nox -s bundle`"
+
+
+def test_what_mcpyz_writes_inside_a_folder_of_modules_is_not_bundled(project, index):
+    index.wheel("dep")
+    first = mcpyz.build(tiny_project(project, requirements=["dep"]), out=project / "plugin", zip=True)
+    for command in (["download", "wheelhouse"], ["marketplace", "plugin", "--out", "market"]):
+        assert cli(*command, cwd=project).returncode == 0
+
+    assert mcpyz.build(project, wheelhouse=project / "wheelhouse", offline=True).content_id == first.content_id

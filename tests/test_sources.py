@@ -62,7 +62,9 @@ def test_setuptools_leaves_nothing_behind_and_ships_no_deleted_file(project, mon
     monkeypatch.undo()  # setuptools comes from the real index
     package = "src/app" if layout == "src" else "app"
     setup = "from setuptools import setup\nsetup(name='app', version='1', packages=['app'], install_requires=['six'])"
-    table = "[project]\nname = 'app'\nversion = '1'\ndependencies = ['six']\n"
+    table = (
+        "[build-system]\nrequires = ['setuptools']\n[project]\nname = 'app'\nversion = '1'\ndependencies = ['six']\n"
+    )
     table += f"[tool.mcpyz]\ntarget = 'host'\npython = '{PYTHON}'"
     files = {f"{package}/__init__.py": TINY_SERVER, f"{package}/old.py": ""}
     write(project, files | ({"setup.py": setup} if layout == "setup.py" else {"pyproject.toml": table}))
@@ -87,6 +89,16 @@ def test_a_folder_of_modules_with_requirements(project, index, start):
 
     assert server.run("import dep, helper\nopen(os.path.dirname(helper.__file__) + '/words/list.txt').read()") == "a"
     assert not server.run("os.path.exists(os.path.dirname(helper.__file__) + '/.venv')")
+
+
+def test_a_project_as_uv_init_makes_it(project, index, start):
+    index.wheel("dep")
+    table = "[project]\nname = 'weather'\nversion = '0.3.0'\ndependencies = ['dep']"
+    write(project, {"pyproject.toml": table, "main.py": "print('Hello')", "weather.py": SERVING})
+
+    server = start(mcpyz.build(project, **HERE).archive).open()
+
+    assert server.run("import dep, importlib.metadata\nimportlib.metadata.version('weather')") == "0.3.0"
 
 
 @pytest.mark.parametrize("save", [str.encode, lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode()])

@@ -159,3 +159,29 @@ def test_help_goes_to_stdout(freeze, home):
     command = [BARE_PYTHON, freeze(code="import argparse\nargparse.ArgumentParser().parse_args()"), "--help"]
 
     assert subprocess.check_output(command, env=environment(home), timeout=30).startswith(b"usage: ")
+
+
+def test_input_that_asks_nothing_is_no_failure(tiny, start):
+    server = start(tiny)
+    server.send(b"junk\n", {"method": "notifications/initialized"})
+
+    assert (server.close(), server.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("requirement", list(SERVERS)[:2])
+def test_a_crash_in_an_sdks_lifespan_reaches_the_user(freeze, monkeypatch, start, requirement):
+    monkeypatch.undo()  # the SDK comes from the real index
+    code = f"""
+        {SERVERS[requirement]}
+        import contextlib
+        @contextlib.asynccontextmanager
+        async def lifespan(_):
+            raise RuntimeError("No database")
+            yield
+        Server("doomed", lifespan=lifespan).run()
+    """
+
+    assert (
+        "before it answered: RuntimeError: No database"
+        in start(freeze(code=code, requirements=[requirement])).refusal()
+    )

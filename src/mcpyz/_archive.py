@@ -1,4 +1,4 @@
-"""From a tree per target to NAME.pyz. docs/archive.md describes the result."""
+"""From a plan to NAME.pyz. docs/archive.md describes the result."""
 
 import json
 import posixpath
@@ -7,135 +7,24 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
-from functools import cached_property
 from importlib.metadata import distribution
-from importlib.resources import files as resources
 from pathlib import Path
 from typing import Any
 
 from ._bytecode import Interpreter, compile_modules
-from ._config import Config
-from ._metadata import Metadata
-from ._packages import SITE, Package
+from ._packages import SITE
 from ._packs import Pack, compress, split
-from ._reader import content_id
+from ._plan import Member, Plan
 from ._store import File, Store
-from ._targets import Target
-from ._tree import Tree
 from ._zipapp import add, write_zipapp
 from .launcher import host
-from .launcher.bundle import CONTENTS, FORMAT, INDEX
+from .launcher.bundle import CONTENTS, INDEX
 
 MAX_PLAIN = 1 << 20  # nobody reads a larger file, and as a pack it is compressed in parallel and cached
 SIZE_CAP = 50 << 20
 _INDEX_ROOM = 640 << 10  # for the index, the recording, and the manifests in a release zip
 
 Packed = tuple[str, Pack, Future[File]]  # whose it is, what is in it, and its compressed bytes
-
-
-@dataclass
-class Member:
-    """One distinct file at one path, and the targets that get it."""
-
-    path: str
-    file: File
-    package: Package
-    targets: int = 0  # a bit for each target, in the index's order
-    magic: str = ""  # for bytecode, the interpreter's magic number
-
-    def row(self) -> dict[str, Any]:
-        optional = {"executable": self.file.executable, "magic": self.magic}
-        row = {"path": self.path, "sha256": self.file.sha256, "size": self.file.size, "targets": self.targets}
-        return row | {key: value for key, value in optional.items() if value}
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Everything that the content id covers."""
-
-    about: Metadata
-    config: Config
-    entry: str
-    trees: Mapping[Target, Tree]
-
-    @cached_property
-    def targets(self) -> list[Target]:
-        return sorted(self.trees)
-
-    @cached_property
-    def members(self) -> list[Member]:
-        members: dict[tuple[str, File], Member] = {}
-        for bit, target in enumerate(self.targets):
-            for path, placed in self.trees[target].items():
-                if (path, placed.file) not in members:
-                    members[path, placed.file] = Member(path, placed.file, placed.package)
-                members[path, placed.file].targets |= 1 << bit
-        return sorted(members.values(), key=lambda member: (member.path, member.targets))
-
-    @cached_property
-    def launcher(self) -> dict[str, bytes]:
-        sources = sorted((file for file in resources("mcpyz.launcher").iterdir() if file.name.endswith(".py")), key=str)
-        return {f"_mcpyz/{file.name}": file.read_text(encoding="utf-8").encode() for file in sources}
-
-    @cached_property
-    def preset(self) -> int | None:
-        """Size matters for a plugin that is published to every platform; speed, for one built to try."""
-        return None if len(self.targets) == 1 else 1 if len({target.platform for target in self.targets}) == 1 else 6
-
-    @cached_property
-    def index(self) -> dict[str, Any]:
-        config = self.config
-        settings = {
-            config.variables[k]: {"default": s.default_text, "secret": s.secret} for k, s in config.settings.items()
-        }
-        index = {
-            "format": FORMAT,
-            "name": self.about.name,
-            "version": self.about.version,
-            "entry": self.entry,
-            "args": config.arg,
-            "start": config.start,
-            "programs": config.requires_programs,
-            "settings": settings,
-            "modules": ["zlib", *([] if self.preset is None else ["_lzma"])],
-            "targets": [{"platform": t.platform, "python": t.python, "floor": self._floor(t)} for t in self.targets],
-        }
-        contents = {"files": [member.row() for member in self.members], "calls": self.calls}
-        return {**index, "id": content_id(index, contents, self.launcher)}
-
-    @property
-    def calls(self) -> list[dict[str, Any]]:
-        return [call.model_dump(mode="json", exclude_defaults=True) for call in self.config.calls]
-
-    def _floor(self, target: Target) -> str:
-        """Code compiled here may need this machine's glibc."""
-        compiled = any(package.compiled_here for package in self._packages(target))
-        return (
-            max(target.floor, host.platform()[1], key=host.numbers)
-            if compiled and target.system == "linux"
-            else target.floor
-        )
-
-    def _packages(self, target: Target) -> set[Package]:
-        return {placed.package for placed in self.trees[target].values()}
-
-    def inventory(self) -> list[dict[str, Any]]:
-        targets: Counter[Package] = Counter()
-        for bit, target in enumerate(self.targets):
-            targets.update(dict.fromkeys(self._packages(target), 1 << bit))
-        rows = [
-            {
-                "name": package.metadata.name,
-                "version": package.metadata.version,
-                "license": package.metadata.license,
-                "file": package.artifact.filename,
-                "sha256": package.artifact.sha256,
-                "size": sum(file.size for file in package.files.values()),
-                "targets": bits,
-            }
-            for package, bits in targets.items()
-        ]
-        return sorted(rows, key=lambda row: (str(row["name"]).lower(), row["version"], row["file"]))
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 import json
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from ._config import Call
 from ._plugin import Document
 from ._report import Check
 from ._session import LISTS, STATELESS_VERSION, ServerError, Session, field
+from .launcher.relay import OVERSTAYED
 
 NO_SUCH_TOOL = "mcpyz-no-such-tool"
 
@@ -18,18 +18,17 @@ class Fault(Exception):
     """A check failed, and the session can go on."""
 
 
-@dataclass
 class Exercise:
-    session: Session
-    opening: Document
-    calls: list[Call]
-    contracts: list[Document]
-
-    def __post_init__(self) -> None:
-        self.tools: list[Document] = []
-        self.allowed_contacts: set[int] = set()  # lines of the network log that a declared call accounts for
-        self.awake_after = 0.0
+    def __init__(self, session: Session, opening: Document, calls: list[Call], contracts: list[Document]) -> None:
+        self.session, self.opening, self.calls, self.contracts = session, opening, calls, contracts
+        self._excused: set[int] = set()  # lines of the network log that a declared call accounts for
+        # What it finds out
         self.finished = False
+        self.tools: list[Document] = []
+        self.awake_after = 0.0
+        self.bad_ending = ""
+        self.survivors: list[str] = []
+        self.contacts: list[str] = []
 
     def run(self) -> Iterator[Check]:
         era = "stateless" if self.session.version == STATELESS_VERSION else "handshake"
@@ -50,6 +49,16 @@ class Exercise:
             except ServerError as error:
                 yield Check(name, "fail", f"{era}: {error}")
                 return
+        self._end()
+
+    def _end(self) -> None:
+        code, start = self.session.close(), self.session.start
+        if code is None or OVERSTAYED in self.session.stderr:
+            self.bad_ending = "it kept running after its stdin closed"
+        elif code:
+            self.bad_ending = f"it exited with code {code}"
+        self.survivors = start.survivors()
+        self.contacts = [address for line, address in enumerate(start.contacted) if line not in self._excused]
         self.finished = True
 
     def lifecycle(self) -> str:
@@ -107,7 +116,7 @@ class Exercise:
             before = len(self.session.start.contacted)
             reply = self.session.request("tools/call", {"name": call.tool, "arguments": call.arguments})
             if call.network:
-                self.allowed_contacts.update(range(before, len(self.session.start.contacted)))
+                self._excused.update(range(before, len(self.session.start.contacted)))
             schemas = [tool.get("outputSchema") for tool in (*self.tools, *self.contracts) if tool["name"] == call.tool]
             if fault := _unexpected(call, reply) or _off_contract(reply, [schema for schema in schemas if schema]):
                 faults.append(f"call {number}, to {call.tool}, {fault}")

@@ -12,6 +12,8 @@ from ._errors import Error
 
 MAX_DOCUMENT = 16 << 20
 _TOOL_FOLDERS = {".git", ".hg", ".nox", ".tox", ".hypothesis", ".idea", ".vscode", "__pycache__", "node_modules"}
+WHEELHOUSE_MARK = ".mcpyz-wheelhouse"
+_TOOL_MARKS = ("pyvenv.cfg", "conda-meta", WHEELHOUSE_MARK)
 _SECRET_NAME = re.compile(r"(.*\.)?env|\.env\.(?!.*(example|sample|template|dist)$).+|\.envrc|.+\.(p12|pfx|ppk)", re.I)
 # The header alone appears in honest code. A key has a body.
 _PRIVATE_KEY = re.compile(
@@ -78,7 +80,7 @@ def walk(folder: Path, *, follow_links: bool = True) -> Iterator[Path]:
                 yield path
             elif path.is_symlink() and (not path.exists() or path.resolve() in above):
                 raise Error(f"{path} is a link that leads nowhere, or in a circle.", "Remove it.")
-            elif path.is_dir() and not (path / "pyvenv.cfg").exists() and not (path / "conda-meta").exists():
+            elif path.is_dir() and not any((path / mark).exists() for mark in _TOOL_MARKS):
                 yield from below(path, above | {path.resolve()})
 
     return below(folder, frozenset({folder.resolve()}))
@@ -97,14 +99,10 @@ def secret_kind(name: str, data: bytes) -> str | None:
     return "a private key" if _PRIVATE_KEY.search(data) else None
 
 
-def refuse_secret(name: str, data: bytes, owner: str) -> None:
+def refuse_secret(name: str, data: bytes, owner: str, *, remedy: str = "") -> None:
     if kind := secret_kind(name, data):
+        remedy = remedy or f"Then move it out, or add `--exclude {PurePosixPath(name).name}`."
         raise Error(
             f"{name} in {owner} is {kind}, and would ship to every user.",
-            "Declare what the server needs from it under [tool.mcpyz.settings]. "
-            + (
-                "Then remove the value."
-                if "manifest" in kind
-                else f"Then move it out, or add `--exclude {PurePosixPath(name).name}`."
-            ),
+            f"Declare what the server needs from it under [tool.mcpyz.settings]. {remedy}",
         )

@@ -17,6 +17,7 @@ from ._plugin import Document
 from .hosts import MANIFESTS
 
 RECORD = "bundle/mcpyz.json"
+CATALOGUE = ".claude-plugin/marketplace.json"
 Files = dict[str, bytes | Path]  # what goes at each path: these bytes, or a copy of that file
 
 

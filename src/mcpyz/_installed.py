@@ -8,23 +8,13 @@ from typing import IO, TYPE_CHECKING, TextIO, cast
 
 from ._errors import Error
 from ._folder import locate, published_files, read_manifests
-from ._plugin import Document, Launch, Places
+from ._plugin import Document, Launch
 from ._reader import read_archive
 from ._sandbox import Sandbox, Start, sandbox
-from .hosts import FORMATS, formats_of
+from .hosts import formats_of, launch_of
 
 if TYPE_CHECKING:  # it takes a second to import
     from mcp import Client
-
-
-def launch_of(format: str, manifests: Mapping[str, Document], name: str, places: Places) -> Launch:
-    try:
-        return FORMATS[format].launch(manifests, name, places)
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        lack = f"lack {error}" if isinstance(error, KeyError) else f"are malformed ({error})"
-        raise Error(
-            f"The {format} manifests ({', '.join(FORMATS[format].FILES)}) {lack}.", "Build the plugin again."
-        ) from None
 
 
 def sdk_client(start: Start, mode: str, log: IO[str]) -> "Client":

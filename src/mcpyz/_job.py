@@ -1,7 +1,7 @@
 """The steps that `lock`, `build` and `download` share: from a source to pins, and on to trees."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,13 +11,14 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from ._archive import Plan
 from ._closure import COMPILED_HERE, Closer, Gap
+from ._entry import choose_entry
 from ._errors import Error
 from ._lockfile import Lock, split_git
 from ._metadata import Metadata
-from ._own import choose_entry, guesses_its_packages, own_package, with_dependencies
+from ._own import guesses_its_packages, own_package, with_dependencies
 from ._packages import Installer, Package
+from ._plan import Plan
 from ._resolve import Resolution, resolve
 from ._solver import Solver
 from ._source import Source, load
@@ -93,19 +94,18 @@ class Job:
         layout = Layout(self.store, self.exclusions)
         trees = {target: layout.tree(found, target) for target, found in closures.items() if target not in gaps}
 
+        self.own = own = self.own or self._published(packages.values())
         source = self.source
-        if self.own is None:
-            named = [
-                package for package in packages.values() if canonicalize_name(package.metadata.name) == source.own_name
-            ]
-            if not named:
-                raise Error(f"No target installs {source.own_name}.", "Remove its environment marker.")
-            self.own = max(named, key=lambda package: Version(package.metadata.version))
-        loose = source.kind in ("modules", "script")
-        about = (Metadata.of_project(source.project) if loose else self.own.metadata).for_plugin(
-            source.name, source.config
-        )
-        return Plan(about, source.config, choose_entry(source, self.own, packages.values()), trees)
+        about = Metadata.of_project(source.project) if source.kind in ("modules", "script") else own.metadata
+        entry = choose_entry(source, own, packages.values())
+        return Plan(about.for_plugin(source.name, source.config), source.config, entry, trees)
+
+    def _published(self, packages: Iterable[Package]) -> Package:
+        """The newest release of --package that any target gets."""
+        named = [package for package in packages if canonicalize_name(package.metadata.name) == self.source.own_name]
+        if not named:
+            raise Error(f"No target installs {self.source.own_name}.", "Remove its environment marker.")
+        return max(named, key=lambda package: Version(package.metadata.version))
 
     def _judge(self, gaps: Mapping[Target, Gap], served: set[Target]) -> None:
         """Warn of default targets that are left out. Refuse to leave out what was asked for."""

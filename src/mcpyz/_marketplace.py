@@ -8,13 +8,13 @@ from pathlib import Path
 
 from ._errors import Error
 from ._files import read_document, render
-from ._folder import RECORD, git_warnings, locate, publish, published_files, read_manifests, read_record
+from ._folder import CATALOGUE, RECORD, git_warnings, locate, publish, published_files, read_manifests, read_record
 from ._metadata import plugin_name
-from ._reader import read_archive
+from ._plugin import Document
+from ._reader import Archive, read_archive
 from ._review import check_files
 from .hosts import agent_plugins, claude
 
-CATALOGUE = ".claude-plugin/marketplace.json"
 _RESERVED = r"agent-skills|inline|builtin|skills-dir|synced|npm|pip|uv|cargo|github|gh|.*(claude|anthropic).*"
 
 
@@ -45,53 +45,50 @@ def marketplace(
     archives: dict[str, Path] = {}
     warnings = []
     for plugin in plugins:
-        folder, path = locate(plugin)
-        archive, manifests = read_archive(path), read_manifests(folder)
-        archive.check()
-        manifest, index = manifests.get(claude.MANIFEST) or manifests.get(agent_plugins.MANIFEST), archive.index
-        if not manifest:
-            raise Error(
-                f"{plugin} has no manifest that Claude Code or Codex reads.", "Build it with the default formats."
-            )
-        if index.name in archives:
-            raise Error(f"Two of these plugins are named {index.name}.", "Give one, or build the other with --name.")
-        if faults := [check.detail for check in check_files(folder, archive) if check.status == "fail"]:
-            raise Error(f"In {plugin}, {'; '.join(faults)}.", "Remove that, and run again.")
-        copy = root / "plugins" / index.name
-        shipped = {
-            copy / file: source
-            for file, source in published_files(folder).items()
-            if root not in source.parents or copy == folder
-        }
-        if copy.exists() and any(copy.iterdir()):
-            if not (copy / RECORD).exists():
-                raise Error(
-                    f"{copy} is there already, and mcpyz did not make it.",
-                    "Move it away, or build with another --name.",
-                )
+        folder, archive, manifest = _fit_to_publish(plugin)
+        key = archive.index.name
+        if key in archives:
+            raise Error(f"Two of these plugins are named {key}.", "Give one, or build the other with --name.")
+        place = "" if folder == root else f"plugins/{key}"  # a repository may be its own marketplace
+        copy = root / place
+        if copy != folder:
+            warnings += _replacing(copy, archive)
+            inside = folder in root.parents
+            shipped = {copy / n: p for n, p in published_files(folder).items() if not (inside and root in p.parents)}
             stale += [copy / file for file in read_record(copy).files if copy / file not in shipped]
-            old = copy / read_record(copy).archive
-            if old.is_file() and (before := read_archive(old).index).version == index.version and before.id != index.id:
-                warnings.append(
-                    f"{index.name} changed, but is still version {index.version}: hosts that have it will not update."
-                )
-        files |= shipped
-        archives[index.name] = copy / "bundle" / path.name
-        described = {key: manifest[key] for key in ("description", "version", "author") if key in manifest}
-        entries[index.name] = {
-            **entries.get(index.name, {}),
-            "name": index.name,
-            "source": f"./plugins/{index.name}",
-            **described,
-        }
+            files |= shipped
+        archives[key] = copy / "bundle" / archive.path.name
+        described = {field: manifest[field] for field in ("description", "version", "author") if field in manifest}
+        entries[key] = entries.get(key, {}) | {"name": key, "source": f"./{place}"} | described
         catalogue.setdefault("owner", manifest.get("author") or {"name": market})
     if not archives:
         raise Error("No plugin was given.", "Name the folders that `mcpyz build` made.")
 
-    catalogue = {"name": market, "description": "Plugins that run offline.", **catalogue} | {
-        "name": market,
-        "plugins": list(entries.values()),
-    }
+    catalogue = {"name": market, "description": "Plugins that run offline.", **catalogue}
+    catalogue.update(name=market, plugins=list(entries.values()))
     publish({**files, root / CATALOGUE: render(CATALOGUE, catalogue)}, stale)
-    warnings += [warning for archive_path in archives.values() for warning in git_warnings(archive_path)]
+    warnings += [warning for path in archives.values() for warning in git_warnings(path)]
     return Marketplace(market, root, tuple(archives), tuple(warnings))
+
+
+def _fit_to_publish(plugin: str | os.PathLike[str]) -> tuple[Path, Archive, Document]:
+    folder, path = locate(plugin)
+    archive, manifests = read_archive(path), read_manifests(folder)
+    archive.check()
+    manifest = manifests.get(claude.MANIFEST) or manifests.get(agent_plugins.MANIFEST)
+    if not manifest:
+        raise Error(f"{plugin} has no manifest that Claude Code or Codex reads.", "Build it with the default formats.")
+    if faults := [check.detail for check in check_files(folder, archive) if check.status == "fail"]:
+        raise Error(f"In {plugin}, {' '.join(faults)}", "Remove that, and run again.")
+    return folder, archive, manifest
+
+
+def _replacing(copy: Path, new: Archive) -> list[str]:
+    """Refuse to replace what is not ours, and warn of an update that no host would notice."""
+    if copy.exists() and any(copy.iterdir()) and not (copy / RECORD).exists():
+        raise Error(f"{copy} is there already, and mcpyz did not make it.", "Move it away, or build with --name.")
+    path = copy / read_record(copy).archive
+    old = read_archive(path).index if path.is_file() else None
+    if old and old.version == new.index.version and old.id != new.index.id:
+        return [f"{old.name} changed, but is still version {old.version}: hosts that have it will not update."]
+    return []

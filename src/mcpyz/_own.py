@@ -1,15 +1,16 @@
-"""The author's own code as a package, and the entry point that starts it."""
+"""The author's own code as a package."""
 
 import keyword
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from ._errors import Error
 from ._files import find, is_executable, read_text, walk
+from ._folder import CATALOGUE, RECORD
 from ._metadata import Metadata
 from ._packages import SITE, Artifact, Installer, Package
 from ._source import Source
@@ -70,19 +71,15 @@ def _buildable(source: Source, copy: Path) -> Path:
 
 def _authored(source: Source) -> list[Path]:
     """The files of the source's folder, without what mcpyz and other builders put there."""
-    made = {source.folder / name for name in ("bundle", "dist", "build")} | ({source.out} - {source.folder})
-    return [
-        path
-        for path in walk(source.path)
-        if made.isdisjoint(path.parents[: len(path.parts) - len(source.path.parts)])
-        and not any(
-            (parent / "bundle/mcpyz.json").exists()
-            for parent in path.parents[: len(path.parts) - len(source.path.parts) - 1]
-        )
-    ]
+    files = list(walk(source.path))
+    made = {source.folder / name for name in ("bundle", "dist", "build")} | {source.out}
+    made |= {path.parent.parent for path in files if path.match(RECORD) or path.match(CATALOGUE)}
+    made -= {source.path, *source.path.parents}
+    release = re.compile(rf"{source.name}-\d.*\.(mcpb|zip|zip\.sha256)")
+    return [path for path in files if made.isdisjoint(path.parents) and not release.fullmatch(path.name)]
 
 
-def _module_name(name: str) -> str:
+def module_name(name: str) -> str:
     module = re.sub(r"\W", "_", name)
     return f"_{module}" if module[0].isdigit() or keyword.iskeyword(module) else module
 
@@ -90,12 +87,12 @@ def _module_name(name: str) -> str:
 def _loose_files(source: Source, store: Store) -> Package:
     """A script or a folder of modules, given the metadata that a wheel would have."""
     if source.kind == "script":
-        paths = {_module_name(source.path.stem) + ".py": source.path}
+        paths = {module_name(source.path.stem) + ".py": source.path}
     else:
-        prefix = _module_name(source.path.name) + "/" if (source.path / "__init__.py").exists() else ""
+        prefix = module_name(source.path.name) + "/" if (source.path / "__init__.py").exists() else ""
         paths = {path.relative_to(source.path).as_posix(): path for path in _authored(source)}
         if source.path == source.root:  # these describe the plugin, and a build may write them
-            beside = rf"(?i)readme[^/]*|\.git[^/]*(/.*)?|pyproject\.toml|{'|'.join(map(re.escape, MANIFESTS))}"
+            beside = rf"(?i)readme[^/]*|\.git[^/]*(/.*)?|pyproject\.toml|uv\.lock|{'|'.join(map(re.escape, MANIFESTS))}"
             paths = {name: path for name, path in paths.items() if not re.fullmatch(beside, name)}
         paths = {prefix + name: path for name, path in paths.items()}
     for name in paths:
@@ -109,45 +106,3 @@ def _loose_files(source: Source, store: Store) -> Package:
     )
     files[f"{SITE}{about.name.replace('-', '_')}-{version}.dist-info/METADATA"] = store.add(text.encode())
     return Package(Artifact(about.name, "", local=True), files, store)
-
-
-def choose_entry(source: Source, own: Package, others: Iterable[Package]) -> str:
-    """The entry as ``module:function``, or as a module to run."""
-    packages = [*others, own]
-    modules = {
-        re.sub(r"(/__init__)?\.(pyc?|.*so|.*pyd)$", "", path.removeprefix(SITE)).replace("/", ".")
-        for package in packages
-        for path in package.files
-        if path.startswith(SITE) and path.endswith((".py", ".pyc", ".so", ".pyd"))
-    }
-    entry = source.config.entry or _only_entry(source, own)
-    scripts = {name: target for package in packages for name, target in package.scripts().items()}
-    entry = scripts.get(entry) or re.sub(r"\.py(?=:|$)", "", entry.strip()).replace("/", ".")
-    if source.kind == "modules" and entry.partition(":")[0] not in modules:  # relative to a folder that is a package
-        inside = f"{_module_name(source.path.name)}.{entry}"
-        entry = inside if inside.partition(":")[0] in modules else entry
-    module, _, function = entry.partition(":")
-    named = ", ".join(sorted(scripts)) or "none is bundled"
-    choices = f"Give --entry a console script ({named}), module:function or a module."
-    if not re.fullmatch(r"[\w-]+(\.[\w-]+)*(:\w+(\.\w+)*)?", entry) or not {module, f"{module}.__main__"} & modules:
-        raise Error(f"The entry {entry} is not a script or a module in the bundle.", choices)
-    is_package = any(name.startswith(module + ".") for name in modules)
-    if not function and is_package and f"{module}.__main__" not in modules:
-        raise Error(f"The entry {entry} is a package without a __main__.py.", choices)
-    return entry
-
-
-def _only_entry(source: Source, own: Package) -> str:
-    scripts = own.scripts()
-    if len(set(scripts.values())) == 1:
-        return next(iter(scripts))
-    if scripts:
-        raise Error(f"{source.own_name} has several console scripts: {', '.join(scripts)}.", "Choose one with --entry.")
-    paths = [path.removeprefix(SITE) for path in own.files if path.endswith(".py")]
-    for pattern in (r"[^/]+/__main__\.py", r"([^/]+/)?server\.py", r"([^/]+/)?main\.py", r"[^/]+\.py"):
-        if len(found := [path for path in paths if re.fullmatch(pattern, path)]) == 1:
-            return found[0].removesuffix(".py").removesuffix("/__main__").replace("/", ".")
-    raise Error(
-        f"{source.own_name} has no console script, and no single server.py, main.py or __main__.py.",
-        "Name what starts the server with --entry module:function, or --entry module.",
-    )

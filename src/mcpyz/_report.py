@@ -23,7 +23,10 @@ class Report:
         return all(check.status != "fail" for check in self.checks)
 
 
-def verdict(name: str, faults: list[str], otherwise: str) -> Check:
-    faults = list(dict.fromkeys(faults))
-    more = [f"and {len(faults) - 10} more"] if len(faults) > 10 else []
-    return Check(name, "fail", "; ".join(faults[:10] + more)) if faults else Check(name, "pass", otherwise)
+def verdict(name: str, faults: list[str], otherwise: str, hint: str = "") -> Check:
+    """A failure with the first few distinct faults and the hint, or else a pass."""
+    if not faults:
+        return Check(name, "pass", otherwise)
+    distinct = list(dict.fromkeys(faults))
+    more = f"; and {len(distinct) - 10} more" if len(distinct) > 10 else ""
+    return Check(name, "fail", f"{'; '.join(distinct[:10])}{more}. {hint}".strip())

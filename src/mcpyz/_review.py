@@ -1,5 +1,6 @@
 """The checks of `verify` that read the plugin and run nothing."""
 
+import re
 import zipfile
 from pathlib import Path
 
@@ -8,25 +9,15 @@ from packaging.utils import canonicalize_name
 from ._errors import Error
 from ._files import secret_kind
 from ._folder import git_warnings, published_files, read_manifests, read_record
-from ._installed import launch_of
 from ._plugin import Document, Places
 from ._reader import Archive
 from ._report import Check, verdict
 from ._session import field
-from .hosts import FORMATS, MANIFESTS, formats_of
+from .hosts import MANIFESTS, check_format, formats_of, launch_of
+from .launcher.bundle import same_arguments
 
 MAX_TOOLS = 15
-_VENDOR_SDKS = {
-    "anthropic",
-    "openai",
-    "google-genai",
-    "google-generativeai",
-    "mistralai",
-    "cohere",
-    "groq",
-    "litellm",
-    "xai-sdk",
-}
+_VENDOR_SDK = re.compile("anthropic|openai|google-genai|google-generativeai|mistralai|cohere|groq|litellm|xai-sdk")
 
 
 def check_manifests(folder: Path, archive: Archive) -> Check:
@@ -35,11 +26,9 @@ def check_manifests(folder: Path, archive: Archive) -> Check:
         manifests = read_manifests(folder)
         launches = {name: launch_of(name, manifests, index.name, places) for name in formats_of(manifests)}
         for name in launches:
-            FORMATS[name].check(manifests, index.name)
+            check_format(name, manifests, index.name)
     except Error as error:
         return Check("manifests", "fail", str(error))
-    except (KeyError, TypeError, AttributeError) as error:
-        return Check("manifests", "fail", f"a manifest is malformed: {error!r}")
     faults = [] if launches else ["there is none: give the folder that `mcpyz build` made"]
     path = f"bundle/{archive.path.name}"
     for name, launch in launches.items():
@@ -51,10 +40,8 @@ def check_manifests(folder: Path, archive: Archive) -> Check:
         at = next((at for at, arg in enumerate(launch.args) if arg in spellings), None)
         if at is None:
             faults.append(f"{name} does not start {path} from the plugin's root")
-        elif len(passed := launch.args[at + 1 :]) != len(index.args) or any(
-            a != b and "${" not in b for a, b in zip(passed, index.args, strict=True)
-        ):
-            faults.append(f"{name} passes {passed}, but the archive was built for {index.args}")
+        elif not same_arguments(launch.args[at + 1 :], index.args):
+            faults.append(f"{name} passes {launch.args[at + 1 :]}, but the archive was built for {index.args}")
     return verdict("manifests", faults, f"{', '.join(launches)} and the archive agree")
 
 
@@ -66,40 +53,33 @@ def check_files(folder: Path, archive: Archive) -> list[Check]:
     with zipfile.ZipFile(archive.path) as zipped:  # the build checked what it packed; this finds what was added
         indexed = {row.path for row in archive.contents.files}
         added = [m for m in zipped.infolist() if m.filename not in indexed and m.file_size < 1 << 20]
-        kinds |= {
-            f"{member.filename} in the archive": secret_kind(member.filename, zipped.read(member)) for member in added
-        }
-    checks = [
+        kinds |= {f"{m.filename} in the archive": secret_kind(m.filename, zipped.read(m)) for m in added}
+    secrets = [f"{name} is {kind}" for name, kind in kinds.items() if kind]
+    # Output in dist/ is meant to be ignored. A project that is its own plugin is published through git.
+    warnings = git_warnings(archive.path) if read_record(folder).in_place else []
+    return [
         verdict("symlinks", links, "none"),
-        verdict(
-            "credentials",
-            [f"{name} is {kind}" for name, kind in kinds.items() if kind],
-            "no environment file or private key",
-        ),
-    ]
-    return checks + [
-        Check("git", "advice", warning) for warning in git_warnings(archive.path) if read_record(folder).in_place
+        verdict("credentials", secrets, "no environment file, private key or token"),
+        *(Check("git", "advice", warning) for warning in warnings),
     ]
 
 
 def advice(archive: Archive, tools: list[Document]) -> list[Check]:
-    properties = {tool["name"]: field(tool, "inputSchema", "properties") or {} for tool in tools}
-    findings = {
-        "tools with no description": [tool["name"] for tool in tools if not tool.get("description")],
-        "arguments with no description": [
-            f"{tool}.{name}"
-            for tool, found in properties.items()
-            for name in found
-            if not field(found, name, "description")
-        ],
-        "tools with no output schema": [tool["name"] for tool in tools if not tool.get("outputSchema")],
-        f"more than {MAX_TOOLS} tools, which models choose among poorly": [str(len(tools))] * (len(tools) > MAX_TOOLS),
-        "an LLM vendor's SDK is bundled, though the host already has a model": sorted(
-            _VENDOR_SDKS & {canonicalize_name(package.name) for package in archive.contents.packages}
-        ),
+    arguments = {
+        f"{tool['name']}.{name}": schema
+        for tool in tools
+        for name, schema in (field(tool, "inputSchema", "properties") or {}).items()
     }
-    return [
-        Check("design", "advice", f"{what}: {', '.join(found[:8])}{', ...' * (len(found) > 8)}")
-        for what, found in findings.items()
-        if found
+    packages = sorted({canonicalize_name(package.name) for package in archive.contents.packages})
+    findings: dict[str, list[str]] = {
+        "tools with no description": [tool["name"] for tool in tools if not tool.get("description")],
+        "arguments with no description": [name for name in arguments if not field(arguments[name], "description")],
+        "tools with no output schema": [tool["name"] for tool in tools if not tool.get("outputSchema")],
+        "an LLM vendor's SDK, though the host has a model": [name for name in packages if _VENDOR_SDK.fullmatch(name)],
+    }
+    lines = [
+        f"{what}: {', '.join(found[:8])}{', ...' if found[8:] else ''}" for what, found in findings.items() if found
     ]
+    if len(tools) > MAX_TOOLS:
+        lines.append(f"{len(tools)} tools: models choose poorly among more than {MAX_TOOLS}")
+    return [Check("design", "advice", line) for line in lines]

@@ -117,8 +117,9 @@ def _folder(folder: Path, options: Mapping[str, Any]) -> Source:
     source = _configured("project", folder, document, pyproject or folder / "pyproject.toml", options)
     if source.config.package:
         return _package(replace(source, kind="package"))
-    builds = "project" in document or "build-system" in document or (folder / "setup.py").exists()
-    if builds and not source.config.modules:
+    if _is_packaged(folder, document) and not source.config.modules:
+        if source.config.requirements is not None:
+            raise Error("tool.mcpyz.requirements is for a folder of modules.", "In a project, use `with`.")
         return source
 
     modules = (folder / (source.config.modules or ".")).resolve()
@@ -127,16 +128,29 @@ def _folder(folder: Path, options: Mapping[str, Any]) -> Source:
             f"{modules} holds neither a pyproject.toml with a [project] nor Python modules.",
             "Run mcpyz in the server's folder, or name it. `mcpyz new NAME` starts one.",
         )
-    source = replace(source, kind="modules", path=modules, own_name=modules.name)
+    source = replace(
+        source, kind="modules", path=modules, own_name=modules.name if modules != folder else source.own_name
+    )
     declared = source.config.requirements
     if isinstance(declared, list):
         return replace(source, requirements=tuple(_requirement(text, folder) for text in declared))
-    file = folder / declared if declared else find(modules, "requirements.txt") or find(folder, "requirements.txt")
-    if file and not file.is_file():
-        raise Error(f"The requirements file {file} is not there.", "Give a file's path, or a list of requirements.")
-    if not file and "project" in document:
-        return replace(source, requirement_files=(folder / "pyproject.toml",))
-    return replace(source, requirement_files=(file,) if file else ())
+    if declared and not (folder / declared).is_file():
+        raise Error(f"The requirements file {declared} is not there.", "Give a file's path, or a list of requirements.")
+    files = [
+        folder / declared if declared else None,
+        find(modules, "requirements.txt") if modules != folder else None,
+        pyproject if source.project.get("dependencies") else None,
+        find(folder, "requirements.txt"),
+    ]
+    return replace(source, requirement_files=tuple(filter(None, files))[:1])
+
+
+def _is_packaged(folder: Path, document: dict[str, Any]) -> bool:
+    """`uv init` makes a [project] of loose modules, which nothing is meant to build."""
+    if document.get("tool", {}).get("uv", {}).get("package") is False:
+        return False
+    laid_out = "project" in document and ("scripts" in document["project"] or (folder / "src").is_dir())
+    return "build-system" in document or (folder / "setup.py").exists() or laid_out
 
 
 def _script(script: Path, options: Mapping[str, Any]) -> Source:

@@ -3,6 +3,7 @@
 import hashlib
 import netrc
 import os
+import posixpath
 import re
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import tarfile
 import urllib.request
 import zipfile
 from base64 import b64encode
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,7 +21,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from ._closure import Closure
 from ._config import Options
 from ._errors import Error
-from ._files import find, parse_toml, read_document, read_text
+from ._files import WHEELHOUSE_MARK, find, parse_toml, read_document
 from ._folder import publish
 from ._job import Job, Progress, job_for, mirror_name
 from ._lockfile import split_git
@@ -51,62 +53,57 @@ def download(
     with job_for(source, options, progress=progress) as job:
         resolution = job.resolve(frozen=locked)
         house.mkdir(parents=True, exist_ok=True)
+        if not any(house.iterdir()):
+            (house / WHEELHOUSE_MARK).touch()  # keeps it out of a folder of modules that it lies in
         logins = _logins(job)
 
-        def fetch(artifacts: set[Artifact]) -> None:
-            list(
-                job.downloads.map(
-                    lambda artifact: _fetch(artifact, house, logins), [a for a in artifacts if not a.local]
-                )
-            )
+        def fetch(closures: Iterable[Closure]) -> set[Artifact]:
+            artifacts = {artifact for closure in closures for artifact in closure.artifacts}
+            for done in [job.downloads.submit(_fetch, a, house, logins) for a in artifacts if not a.local]:
+                done.result()
+            return artifacts
 
         job.progress("Downloading packages")
-        artifacts = {artifact for closure in resolution.closures.values() for artifact in closure.artifacts}
-        fetch(artifacts)
-
-        job.progress("Downloading build requirements")
-        built = [artifact for artifact in artifacts if not artifact.is_wheel]
+        to_build = [artifact for artifact in fetch(resolution.closures.values()) if not artifact.is_wheel]
         if job.source.kind == "project":
-            built.append(Artifact("", job.source.path.as_uri(), local=True))
-        # The carried copy may be built on this kind of machine, or on any target.
-        builders = {
-            Target(host_platform(), host.PYTHON, job.source.config.floor(host_platform())),
-            *resolution.closures,
-        }
-        for requirements in {tuple(_build_requirements(artifact, house)) for artifact in built} - {()}:
-            needs = replace(job.source, requirements=requirements, requirement_files=())
-            closures = list(job.downloads.map(job.closer(needs).close, builders))
-            if not any(isinstance(closure, Closure) for closure in closures):
-                raise Error(
-                    f"The build requirements {', '.join(requirements)} cannot be resolved.", "Check [build-system]."
-                )
-            fetch({artifact for closure in closures if isinstance(closure, Closure) for artifact in closure.artifacts})
+            to_build.append(Artifact("", job.source.path.as_uri(), local=True))
+        job.progress("Downloading build requirements")
+        for requirements in {_build_requirements(artifact, house) for artifact in to_build} - {()}:
+            fetch(_for_any_builder(job, requirements, resolution.closures))
         publish(job.lock_file(resolution))
         return Downloaded(house, tuple(job.notes), tuple(job.warnings))
+
+
+def _for_any_builder(job: Job, requirements: tuple[str, ...], targets: Iterable[Target]) -> list[Closure]:
+    """The carried copy may be built on this kind of machine, or on any target."""
+    here = Target(host_platform(), host.PYTHON, job.source.config.floor(host_platform()))
+    closer = job.closer(replace(job.source, requirements=requirements, requirement_files=()))
+    closures = [found for found in job.downloads.map(closer.close, {here, *targets}) if isinstance(found, Closure)]
+    if not closures:
+        raise Error(f"The build requirements {', '.join(requirements)} cannot be resolved.", "Check [build-system].")
+    return closures
 
 
 def _logins(job: Job) -> dict[str, str]:
     """``user:password`` by host, from where uv finds them. uv itself cannot save a wheel as a file."""
     logins = {}
     with suppress(OSError, netrc.NetrcParseError):
-        logins = {
-            name: f"{user}:{secret}" for name, (user, _, secret) in netrc.netrc(os.environ.get("NETRC")).hosts.items()
-        }
-    settings = [job.source.pyproject.get("tool", {}).get("uv", {})]
-    settings += [read_document(file)] if (file := find(job.source.folder, "uv.toml")) else []
-    named = {index.get("name", ""): index.get("url", "") for table in settings for index in table.get("index", [])}
-    named |= dict(
-        re.findall(r"([\w.-]+)=(\w+://\S+)", " ".join(os.environ.get(v, "") for v in ("UV_INDEX", "UV_DEFAULT_INDEX")))
-    )
-    for name, url in named.items():
-        user, secret = (
-            os.environ.get(f"UV_INDEX_{re.sub('[^A-Z0-9]', '_', name.upper())}_{part}", "")
-            for part in ("USERNAME", "PASSWORD")
-        )
-        logins |= {urlsplit(url).netloc: f"{user}:{secret}"} if user or secret else {}
-    for url in map(
-        urlsplit, job.installer.uv.pip("compile", "-", "--emit-index-url", "--emit-find-links", "--no-header").split()
-    ):
+        for name, (user, _, password) in netrc.netrc(os.environ.get("NETRC")).hosts.items():
+            logins[name] = f"{user}:{password}"
+
+    uv_toml = find(job.source.folder, "uv.toml")
+    settings = read_document(uv_toml) if uv_toml else job.source.pyproject.get("tool", {}).get("uv", {})
+    named = [(index.get("name", ""), index.get("url", "")) for index in settings.get("index", [])]
+    for variable in ("UV_INDEX", "UV_DEFAULT_INDEX"):
+        named += re.findall(r"([\w.-]+)=(\w+://\S+)", os.environ.get(variable, ""))
+    for name, address in named:
+        prefix = "UV_INDEX_" + re.sub("[^A-Z0-9]", "_", name.upper())
+        login = f"{os.environ.get(prefix + '_USERNAME', '')}:{os.environ.get(prefix + '_PASSWORD', '')}"
+        if login != ":":
+            logins[urlsplit(address).netloc] = login
+
+    configured = job.installer.uv.pip("compile", "-", "--emit-index-url", "--emit-find-links", "--no-header")
+    for url in map(urlsplit, configured.split()):
         if url.username:
             logins[url.netloc.rpartition("@")[2]] = unquote(f"{url.username}:{url.password or ''}")
     return logins
@@ -162,33 +159,26 @@ def _mirror(artifact: Artifact, house: Path) -> None:
     (mirror / "FETCH_HEAD").unlink(missing_ok=True)
 
 
-def _build_requirements(artifact: Artifact, house: Path) -> list[str]:
+def _build_requirements(artifact: Artifact, house: Path) -> tuple[str, ...]:
     """What its pyproject.toml lists under [build-system], or what a bare setup.py needs."""
-    url, text = urlsplit(artifact.url), ""
+    document = parse_toml(_pyproject(artifact, house).decode("utf-8-sig"), Path(artifact.name, "pyproject.toml"))
+    return tuple(document.get("build-system", {}).get("requires", _LEGACY_BUILD))
+
+
+def _pyproject(artifact: Artifact, house: Path) -> bytes:
+    """From a repository, a folder or a source distribution. Empty if it has none."""
+    url = urlsplit(artifact.url)
     if artifact.url.startswith("git+"):
-        folder = parse_qs(url.fragment).get("subdirectory", [""])[0]
-        file = f"{split_git(artifact.url)[1]}:{folder}/pyproject.toml".replace(":/", ":")
-        text = subprocess.run(
-            ["git", "-C", house / mirror_name(artifact.name), "show", file], capture_output=True
-        ).stdout.decode("utf-8-sig")
-    else:
-        path = Path(urllib.request.url2pathname(url.path)) if artifact.local else house / artifact.filename
-        if path.is_dir():
-            text = read_text(found) if (found := find(path, "pyproject.toml")) else ""
-        else:
-            text = _sdist_pyproject(path)
-    return list(
-        parse_toml(text, Path(artifact.name, "pyproject.toml")).get("build-system", {}).get("requires", _LEGACY_BUILD)
-    )
-
-
-def _sdist_pyproject(sdist: Path) -> str:
+        file = posixpath.join(parse_qs(url.fragment).get("subdirectory", [""])[0], "pyproject.toml")
+        show = ["git", "-C", str(house / mirror_name(artifact.name)), "show", f"{split_git(artifact.url)[1]}:{file}"]
+        return subprocess.run(show, capture_output=True).stdout
+    path = Path(urllib.request.url2pathname(url.path)) if artifact.local else house / artifact.filename
+    if path.is_dir():
+        return found.read_bytes() if (found := find(path, "pyproject.toml")) else b""
     wanted = re.compile(r"[^/]+/pyproject\.toml")
-    if zipfile.is_zipfile(sdist):
-        with zipfile.ZipFile(sdist) as zipped:
-            return next(
-                (zipped.read(name).decode("utf-8-sig") for name in zipped.namelist() if wanted.fullmatch(name)), ""
-            )
-    with tarfile.open(sdist) as tar:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as zipped:
+            return next((zipped.read(name) for name in zipped.namelist() if wanted.fullmatch(name)), b"")
+    with tarfile.open(path) as tar:
         files = (tar.extractfile(member) for member in tar if wanted.fullmatch(member.name))
-        return next((file.read().decode("utf-8-sig") for file in files if file), "")
+        return next((file.read() for file in files if file), b"")

@@ -1,24 +1,20 @@
 """What goes around the archive: manifests, and the author's files that ship beside them."""
 
-import json
-import re
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
+from . import _beside
 from ._contracts import schema_files
 from ._errors import Error
 from ._files import read_text, refuse_secret, render, walk
-from ._folder import RECORD, Files, Record, published_files, read_manifests, read_record
+from ._folder import RECORD, Files, Record, read_manifests, read_record
 from ._merge import authored, merge
 from ._packages import Package
 from ._plugin import Document, Plugin
 from ._readme import readme
 from ._source import LOCK, Source
 from ._tree import Exclusions
-from .hosts import FORMATS, MANIFESTS
+from .hosts import FORMATS, MANIFESTS, check_format
 
-_BESIDE = r"(?i)(readme|licen[cs]e|copying|notice)([.-][^/]*)?|(licenses|skills|commands|agents|hooks|schemas)/.*"
 _BINARY = "*.pyz binary"
 
 
@@ -31,65 +27,65 @@ def claim(out: Path, source: Source) -> None:
     if out.exists() and not out.is_dir():
         raise Error(f"--out {out} is a file.", "Choose a folder.")
     record = read_record(out)
-    present = (
-        [path for path in walk(out, follow_links=False) if path != out / LOCK and path.suffix != ".mcpyz-partial"]
-        if out.exists()
-        else []
-    )
-    if present and (record.in_place or not record.files):
+    if not out.exists() or (record.files and not record.in_place):
+        return
+    if any(path != out / LOCK and path.suffix != ".mcpyz-partial" for path in walk(out, follow_links=False)):
         raise Error(f"{out} is not empty, and mcpyz did not make it.", "Choose a new or empty folder with --out.")
 
 
 def wrap(plugin: Plugin, source: Source, own: Package | None, exclusions: Exclusions) -> Files:
     """Every file of the plugin folder but the archive and the lock."""
-    out, in_place = source.out, source.out == source.root
+    out, in_place = source.out, source.config.in_place
     generated: dict[str, Document] = {}
-    for name in sorted(plugin.config.format, key=list(FORMATS).index):
-        generated |= FORMATS[name].write(plugin)
+    for name, host in FORMATS.items():
+        if name in plugin.config.format:
+            generated |= host.write(plugin)
     if source.root and not in_place:
         generated = _with_edits(generated, source.root)
-    documents = _with_edits(generated, out)
-    for name in plugin.config.format:
-        try:
-            FORMATS[name].check(documents, plugin.about.name)
-        except (KeyError, TypeError, AttributeError) as error:
-            files_of = " or ".join(FORMATS[name].FILES)
-            raise Error(
-                f"{files_of} is not in the shape that {name} takes ({error!r}).", "Correct it, or delete it."
-            ) from None
+    manifests = _with_edits(generated, out)
 
     files: Files = {}
-    for name, document in documents.items():
-        files[name] = data = render(name, document)
-        refuse_secret(name, data, "the plugin")
-    before = read_record(out)
     if in_place:
-        for name, path in published_files(out, in_place=True).items():
-            if not path.is_symlink() and name != plugin.archive and not exclusions.drops(name):
-                refuse_secret(name, path.read_bytes(), "the plugin folder")
+        _beside.check_in_place(out)
     elif source.root:
-        files = {**_beside(source.root, source, documents, exclusions), **files}
+        files.update(_beside.from_project(source.root, out, plugin.config.include, manifests.values(), exclusions))
     elif own:
-        licences = sorted(
-            p for p in own.files if re.fullmatch(rf"{re.escape(own.info)}/(licenses/)?(?i:licen[cs]e|copying)[^/]*", p)
-        )
-        files |= {Path(path).name: own.store.read(own.files[path]) for path in licences}
+        files.update(_beside.from_package(own))
+    files.update(_rendered(manifests, plugin))
+    files.update(_defaults(plugin, out, files))
 
-    # Made only where the author has none.
-    theirs = {path.relative_to(out).as_posix() for path in (*out.glob("*"), *out.glob("schemas/*"))} - set(before.files)
-    if not any(re.match("(?i)readme", name) for name in (*files, *theirs)):
-        files["README.md"] = readme(plugin).encode()
+    # What is made in a project becomes its author's, to edit and to delete.
+    ours = sorted([plugin.archive, *(manifests if in_place else files)])
+    record = Record(archive=plugin.archive, in_place=in_place, files=ours, generated=generated)
+    return files | {".gitattributes": _gitattributes(out), RECORD: render(RECORD, record.model_dump())}
+
+
+def _rendered(manifests: dict[str, Document], plugin: Plugin) -> dict[str, bytes]:
+    """The manifests as files, once every chosen host would take them."""
+    for name in plugin.config.format:
+        check_format(name, manifests, plugin.about.name)
+    files = {name: render(name, document) for name, document in manifests.items()}
+    for name, data in files.items():
+        refuse_secret(name, data, "the plugin", remedy="Then remove the value.")
+    return files
+
+
+def _defaults(plugin: Plugin, out: Path, files: Files) -> dict[str, bytes]:
+    """A README, and the schema files that NeuroDock's manifest names, where the author has none."""
+    present = {path.relative_to(out).as_posix() for path in (*out.glob("*"), *out.glob("schemas/*"))}
+    theirs = files.keys() | (present - set(read_record(out).files))
+    made = {}
+    if not any(name.lower().startswith("readme") for name in theirs):
+        made["README.md"] = readme(plugin).encode()
     if "neurodock" in plugin.config.format:
         schemas = schema_files(plugin.tools or [], plugin.about.name, plugin.about.version, plugin.about.homepage)
-        files |= {name: render(name, schema) for name, schema in schemas.items() if name not in {*files, *theirs}}
-    # In a project, they become the author's to edit.
-    ours = [name for name in files if not in_place or name in MANIFESTS]
+        made |= {name: render(name, schema) for name, schema in schemas.items() if name not in theirs}
+    return made
+
+
+def _gitattributes(out: Path) -> bytes:
     rules = read_text(out / ".gitattributes") if (out / ".gitattributes").is_file() else ""
-    files[".gitattributes"] = (rules if _BINARY in rules else f"{rules.rstrip()}\n{_BINARY}\n".lstrip()).encode()
-    record = Record(
-        archive=plugin.archive, in_place=in_place, files=sorted([*ours, plugin.archive]), generated=generated
-    )
-    return {**files, RECORD: render(RECORD, record.model_dump())}
+    return (rules if _BINARY in rules else f"{rules.rstrip()}\n{_BINARY}\n".lstrip()).encode()
 
 
 def _with_edits(generated: dict[str, Document], folder: Path) -> dict[str, Document]:
@@ -103,42 +99,11 @@ def _with_edits(generated: dict[str, Document], folder: Path) -> dict[str, Docum
     }
 
 
-def leftovers(out: Path, files: Files, archive: str) -> list[Path]:
-    """What the last build wrote and this one does not, unless the author has added to it."""
+def leftovers(out: Path, files: Files) -> list[Path]:
+    """What the last build wrote and this one does not, except manifests that the author has added to."""
     before = read_record(out)
-    gone = [name for name in before.files if name not in files and name != archive and (out / name).is_file()]
-    edited = {
-        name
-        for name, document in read_manifests(out, set(gone) & set(MANIFESTS)).items()
-        if authored(document, before.generated.get(name, {}))
-    }
-    return [out / name for name in gone if name not in edited]
-
-
-def _beside(root: Path, source: Source, documents: dict[str, Document], exclusions: Exclusions) -> Files:
-    """The usual files, those that `include` names, and those that manifests and hooks point at."""
-    included = GitIgnoreSpec.from_lines(source.config.include)
-
-    def below(name: str) -> dict[str, Path]:
-        path = root / name
-        found = walk(path) if path.is_dir() else [path] if path.is_file() else []
-        return {file.relative_to(root).as_posix(): file for file in found if source.out not in file.parents}
-
-    tops = [path.name for path in root.iterdir() if re.fullmatch(_BESIDE, path.name + "/" * path.is_dir())]
-    files = {n: p for top in tops if not (root / top / "__init__.py").exists() for n, p in below(top).items()}
-    files |= (
-        {name: path for name, path in below(".").items() if included.match_file(name)} if source.config.include else {}
-    )
-    texts = [json.dumps(list(documents.values()), default=str)]
-    texts += [
-        path.read_text("utf-8", "replace")
-        for path in files.values()
-        if path.suffix in (".json", ".md") and "/" in path.relative_to(root).as_posix()
-    ]
-    for name in re.findall(r'(?:\$\{(?:CLAUDE_)?PLUGIN_ROOT\}\\?"?|"\.)/([\w-][\w./-]*)', "\n".join(texts)):
-        if ".." not in name and not name.startswith(("bundle", "dist/")):
-            files |= below(name.rstrip("."))
-    files = {name: path for name, path in sorted(files.items()) if name not in MANIFESTS and not exclusions.drops(name)}
-    for name, path in files.items():
-        refuse_secret(name, path.read_bytes(), str(root))
-    return dict(files)
+    gone = {name for name in before.files if name not in files and (out / name).is_file()}
+    for name, document in read_manifests(out, gone & set(MANIFESTS)).items():
+        if authored(document, before.generated.get(name, {})):
+            gone.remove(name)
+    return [out / name for name in sorted(gone)]

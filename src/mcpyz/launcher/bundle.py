@@ -45,6 +45,11 @@ class Bundle:
             raise damaged(f"its index cannot be read: {error}") from error
 
 
+def same_arguments(given: list[str], built_for: list[str]) -> bool:
+    """Allowing for the placeholders that a host has filled in."""
+    return len(given) == len(built_for) and all(arg == was or "${" in was for arg, was in zip(given, built_for))
+
+
 def describe(targets: list[dict[str, Any]]) -> str:
     """Targets in a line: ``linux-x86_64 (Python 3.11, 3.12); windows-x86_64 (Python 3.12)``."""
     pythons: dict[str, list[str]] = {}

@@ -7,7 +7,7 @@ import sys
 
 # All of the launcher is imported now: the archive may be gone by the time that a part is needed.
 from . import cache, host, process, pythons, unpack, wire
-from .bundle import Bundle, StartError
+from .bundle import Bundle, StartError, same_arguments
 from .relay import Input, Relay, refuse
 from .replay import Replay
 
@@ -34,7 +34,7 @@ def launch() -> NoReturn:
         if by_hand:
             process.become(*command(bundle, cache.prepare(bundle, target), args))
         replay = None
-        if bundle.recording and as_recorded(args, bundle.index["args"]):
+        if bundle.recording and same_arguments(args, bundle.index["args"]):  # others may mean other tools
             replay = Replay(bundle.recording)
             unread = replay.sleep()
             if unread is None:
@@ -50,11 +50,6 @@ def launch() -> NoReturn:
     if not by_hand:
         refuse(stdin, reason)
     os._exit(1)
-
-
-def as_recorded(args: list[str], recorded: list[str]) -> bool:
-    """Other arguments may mean other tools. A host has filled in the placeholders."""
-    return len(args) == len(recorded) and all(arg == was or "${" in was for arg, was in zip(args, recorded))
 
 
 def serve(bundle: Bundle, target: int, args: list[str], stdin: Input, replay: Replay | None) -> int:
@@ -73,7 +68,7 @@ def serve(bundle: Bundle, target: int, args: list[str], stdin: Input, replay: Re
     for last_try in (False, True):
         relay = Relay(process.Server(*command(bundle, tree, args)), stdin, replay, on_served=bundle.file.close)
         code = relay.run()
-        if relay.served or (code == 0 and stdin.ended.is_set() and not stdin.kept):
+        if relay.served or (code == 0 and stdin.ended.is_set() and not stdin.unanswered):
             return code if code >= 0 else 128 - code
         # Sizes cannot show every kind of damage. Before blaming the server, compare every byte.
         if last_try or not cache.mend(tree, bundle, target):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 START_SECONDS = 60  # after end of input, for a server that still owes its first answer
 EXIT_SECONDS = 5  # after end of input, for one that does not
+OVERSTAYED = "the server is still running after end of input, and is being stopped"
 
 
 def background(job: Callable[[], object]) -> threading.Thread:
@@ -33,6 +34,10 @@ class Input:
         self._reader: Callable[[bytes], None] | None = None
         self._lock = threading.Lock()
         self._pump: threading.Thread | None = None
+
+    @property
+    def unanswered(self) -> bool:
+        return any(map(wire.is_request, map(wire.decode, bytes(self.kept or b"").split(b"\n"))))
 
     def attach(self, reader: Callable[[bytes], None] | None) -> None:
         """Give `reader` what was kept and what follows. An empty chunk marks the end."""
@@ -66,7 +71,7 @@ def refuse(stdin: Input, reason: str) -> None:
 
     def answer(chunk: bytes) -> None:
         for message in map(wire.decode, lines.feed(chunk)):
-            if "id" in message and "method" in message:
+            if wire.is_request(message):
                 error = {"code": -32603, "message": reason}
                 wire.send(wire.encode({"jsonrpc": "2.0", "id": message["id"], "error": error}))
 
@@ -121,10 +126,10 @@ class Relay:
 
     def _enforce_exit(self) -> None:
         self.stdin.ended.wait()
-        if self.stdin.kept:
+        if self.stdin.unanswered:
             self._settled.wait(START_SECONDS)
         if not self._ended.wait(EXIT_SECONDS):
-            wire.say(f"the server was still running {EXIT_SECONDS} s after end of input, and is being stopped")
+            wire.say(OVERSTAYED)
             self.server.stop()
 
     def _pass_stdout(self) -> None:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 META = "io.modelcontextprotocol/"
 SUBSCRIPTION = META + "subscriptionId"
 LISTEN = "subscriptions/listen"
+ANONYMOUS = {"name": "", "version": ""}
 
 
 def question(method: str, params: dict[str, Any]) -> str:
@@ -37,14 +38,9 @@ def plain_client(capabilities: object, info: object) -> bool:
             return all(isinstance(inner, dict) for inner in value.values())
         return all(flags(inner, name) for name, inner in value.items())
 
-    texts = isinstance(info, dict) and all(isinstance(value, str) for value in info.values())
-    return (
-        texts
-        and isinstance(info, dict)
-        and {"name", "version"} <= set(info)
-        and "icons" not in info
-        and flags(capabilities)
-    )
+    if not isinstance(info, dict) or not {"name", "version"} <= set(info) or "icons" in info:
+        return False
+    return all(isinstance(value, str) for value in info.values()) and flags(capabilities)
 
 
 class Replay:
@@ -111,25 +107,20 @@ class Replay:
         meta = params.get("_meta", {})
         if not isinstance(meta, dict) or type(meta.get("progressToken", 0)) not in (int, str):
             return ""
-        envelope = {
-            key[len(META) :] if key.startswith(META) else "?": meta[key] for key in meta if key != "progressToken"
-        }
+        envelope = {key: value for key, value in meta.items() if key != "progressToken"}
+        stateless = self._recording["stateless"]
         if envelope:
-            version = envelope.get("protocolVersion")
-            info = envelope.get("clientInfo", {"name": "", "version": ""})
-            known = set(envelope) <= {"protocolVersion", "clientCapabilities", "clientInfo"}
-            fits = version in self._recording["stateless"] and self._version in ("", version)
-            return str(version) if known and fits and plain_client(envelope.get("clientCapabilities"), info) else ""
-        if method != "initialize":
+            version = envelope.pop(META + "protocolVersion", None)
+            client = envelope.pop(META + "clientCapabilities", None), envelope.pop(META + "clientInfo", ANONYMOUS)
+            expected = not envelope and version in stateless and self._version in ("", version)
+        elif method == "initialize":
+            version = params.get("protocolVersion")
+            client = params.get("capabilities"), params.get("clientInfo")
+            plain = set(params) <= {"protocolVersion", "capabilities", "clientInfo", "_meta"}
+            expected = plain and version not in stateless and not self._version
+        else:
             return self._version if self._initialized else ""
-        version = params.get("protocolVersion")
-        known = set(params) <= {"protocolVersion", "capabilities", "clientInfo", "_meta"}
-        fresh = isinstance(version, str) and not self._version and version not in self._recording["stateless"]
-        return (
-            str(version)
-            if known and fresh and plain_client(params.get("capabilities"), params.get("clientInfo"))
-            else ""
-        )
+        return version if expected and isinstance(version, str) and plain_client(*client) else ""
 
     @staticmethod
     def _addressed(message: Message, request_id: object) -> bytes:

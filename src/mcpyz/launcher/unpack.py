@@ -33,7 +33,7 @@ def open_archive(bundle: Bundle) -> tuple[ZipFile, dict[str, Any]]:
         raise damaged(error) from error
 
 
-def read_files(archive: ZipFile, rows: list[Row], take: Callable[[Row, bytes], object]) -> None:
+def read_files(archive: ZipFile, rows: list[Row], take: Callable[[Row, memoryview], object]) -> None:
     """Pass each row's bytes to `take`, once they match the index. Packs are read in parallel."""
     import hashlib
     import threading
@@ -60,9 +60,10 @@ def read_files(archive: ZipFile, rows: list[Row], take: Callable[[Row, bytes], o
             except IndexError:
                 return
             try:
-                whole = read(pack, max(row["at"] + row["size"] for row in packs[pack])) if pack else b""
+                end = max(row.get("at", 0) + row["size"] for row in packs[pack])
+                whole = memoryview(read(pack, end) if pack else b"")
                 for row in packs[pack]:
-                    data = whole[row["at"] : row["at"] + row["size"]] if pack else read(row["path"], row["size"])
+                    data = whole[row["at"] :][: row["size"]] if pack else memoryview(read(row["path"], row["size"]))
                     if hashlib.sha256(data).hexdigest() != row["sha256"]:
                         raise damaged(f"{row['path']} does not match the index")
                     take(row, data)
@@ -123,7 +124,7 @@ def unpack(bundle: Bundle, archive: ZipFile, rows: list[Row], tree: str) -> dict
     for folder in sorted({path.rpartition("/")[0] for path in paths.values()} | {SCRIPTS, SITE}):
         os.makedirs(f"{tree}/{folder}", exist_ok=True)
 
-    def write(path: str, data: bytes, executable: bool = False) -> None:
+    def write(path: str, data: bytes | memoryview, executable: bool = False) -> None:
         # Half the system calls of open(), each of which makes the threads trade the GIL.
         flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
         descriptor = os.open(f"{tree}/{path}", flags, 0o755 if executable else 0o644)

@@ -57,6 +57,10 @@ def decode(line: bytes) -> Message:
     return message if isinstance(message, dict) else {}
 
 
+def is_request(message: Message) -> bool:
+    return "id" in message and "method" in message
+
+
 class Lines:
     """Cuts a stream of chunks into lines, in linear time however long they are."""
 
