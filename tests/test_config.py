@@ -31,6 +31,8 @@ from support import ROOT, tiny_project
         ("settings.a = { description = 'd', secret = true, default = 'x' }", "a secret has no default"),
         ("settings.a = { description = 'd', type = 'integer', default = 'x' }", "not of type integer"),
         ("out = 'x'\nin-place = true", "choose one of out and in-place"),
+        ("include = ['data\\']", "tool.mcpyz.include.0: "),
+        ("modules = '.'\n[project]\nauthors = ['Ann']", "authors.0 has the wrong form"),
         ("version = 'soon'", "not a version"),
     ],
 )

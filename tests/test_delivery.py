@@ -147,3 +147,14 @@ def test_a_project_can_be_its_own_marketplace(project, in_place, source):
 
     assert json.loads((project / ".claude-plugin/marketplace.json").read_text())["plugins"][0]["source"] == source
     assert (project / source / "bundle/tiny.pyz").read_bytes() == built.archive.read_bytes()
+
+
+def test_a_marketplace_drops_what_an_in_place_plugin_no_longer_has(project, tmp_path):
+    mcpyz.build(tiny_project(project, files={"skills/old/SKILL.md": ""}), in_place=True)
+    cli("marketplace", project, "--out", tmp_path / "market")
+    assert (copy := tmp_path / "market/plugins/tiny/skills/old/SKILL.md").exists()
+
+    (project / "skills/old/SKILL.md").unlink()
+    cli("marketplace", project, "--out", tmp_path / "market")
+
+    assert not copy.exists()

@@ -124,3 +124,11 @@ def test_a_setting_left_unset_gets_its_default_on_any_host(freeze, start, given,
     server = start(freeze(config=config), SIZE=given, KEY=given).open()
 
     assert server.run("[os.environ['SIZE'], os.environ.get('KEY')]") == [seen, "7" if given == "7" else None]
+
+
+def test_the_python_variables_that_manifests_set_are_obeyed(tiny, start):
+    probe = "[sys.flags.utf8_mode, sys.stdout.write_through, sys.flags.optimize]"
+
+    server = start(tiny, PYTHONUTF8=1, PYTHONUNBUFFERED=1, PYTHONOPTIMIZE=2, LC_ALL="C.UTF-8").open()
+
+    assert server.run(probe) == [1, True, 0]

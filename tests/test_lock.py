@@ -154,6 +154,7 @@ def test_format_1_is_read_whole_however_it_was_saved(tmp_path, save):
         (FORMAT_1.replace("lock 1", "lock 2"), "newer mcpyz"),
         (FORMAT_1 + "<<<<<<< HEAD", "not a pinned requirement: <<<"),
         (FORMAT_1 + "dep>=1", "not a pinned requirement"),
+        (FORMAT_1.replace("==1.0", "==1.*"), "not a pinned requirement"),
         (FORMAT_1 + "dep==1", "not a pinned requirement"),
     ],
 )
@@ -171,3 +172,9 @@ def test_markers_give_each_target_exactly_its_pins(tmp_path, versions):
     (tmp_path / "lock").write_text(lock.render())
 
     assert Lock.read(tmp_path / "lock") == lock
+
+
+def test_a_url_that_may_hold_a_token_is_not_locked(project, index):
+    wheel = index.wheel("dep")
+    with index.served() as address, pytest.raises(mcpyz.Error, match="has a query"):
+        mcpyz.lock(tiny_project(project, requirements=[f"dep @ http://{address}/dep/{wheel.name}?token=x"]))

@@ -213,33 +213,52 @@ conversations = st.one_of(
 )
 
 
-def converse(server, version, steps):
+def converse(server, version, steps, pipelined):
+    """What each request got, what came at the end of input, and the exit code."""
     heard, listening = [], []
     if version:
         heard.append(server.ask("initialize", {"protocolVersion": version, "capabilities": {}, "clientInfo": CLIENT}))
         server.send({"method": "notifications/initialized"})
+    unsent, owed = [], 0
+
+    def catch_up():
+        nonlocal owed
+        server.send(*unsent)
+        replies = [server.receive() for _ in range(owed)]
+        heard.append(sorted(json.dumps(reply, sort_keys=True) for reply in replies))  # the SDK answers in any order
+        listening.extend(
+            sorted((r["params"]["_meta"][META + "subscriptionId"] for r in replies if "method" in r), key=str)
+        )
+        unsent.clear()
+        owed = 0
+
     for number, step in enumerate(steps, 100):
         if step == "junk":
-            server.send(b"junk\n")
+            unsent.append(b"junk\n")
         elif step == "cancel":
-            server.send(
+            catch_up()
+            unsent.append(
                 {"method": "notifications/cancelled", "params": {"requestId": listening.pop() if listening else 0}}
             )
         else:
-            server.send({"id": number if number % 2 else str(number), **step})
-            heard.append(server.receive())
-            listening += [number if number % 2 else str(number)] * ("method" in heard[-1])
+            unsent.append({"id": number if number % 2 else str(number), **step})
+            owed += 1
+        if not pipelined:
+            catch_up()
+    unsent.append({"id": "last", **({"method": "ping"} if version else stateless("tools/list"))})
+    owed += 1
+    catch_up()
     code = server.close()
     return heard, code, sorted(json.dumps(late, sort_keys=True) for late in iter(server.receive, None))
 
 
-@settings(max_examples=20)
-@given(conversations)
-def test_any_conversation_gets_the_same_answers_in_both_modes(changing, start, conversation):
+@settings(max_examples=25)
+@given(conversations, st.booleans())
+def test_any_conversation_gets_the_same_answers_in_both_modes(changing, start, conversation, pipelined):
     version, usual, unusual = conversation
     servers = [start(changing, MCPYZ_START=mode) for mode in ("eager", "on-demand")]
 
-    eager, on_demand = (converse(server, version, usual + unusual) for server in servers)
+    eager, on_demand = (converse(server, version, usual + unusual, pipelined) for server in servers)
 
     assert on_demand == eager
 

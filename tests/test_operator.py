@@ -1,5 +1,6 @@
 """python NAME.pyz --mcpyz ..."""
 
+import os
 import shutil
 import subprocess
 
@@ -75,3 +76,16 @@ def test_clean_spares_what_is_in_use_and_what_is_not_ours(tiny, operate, start, 
 def test_other_arguments_go_to_the_server(tiny, operate, start):
     assert operate(tiny, "frobnicate")[0] == 2
     assert start(tiny, "info", "--mcpyz").open().run("sys.argv[1:]") == ["info", "--mcpyz"]
+
+
+def test_clean_spares_a_server_that_runs_on_a_terminal(freeze, operate, home):
+    archive = freeze(code="print('up', flush=True)")
+    _, terminal = os.openpty()
+    with subprocess.Popen(
+        [BARE_PYTHON, archive], env=environment(home), stdin=terminal, stdout=subprocess.PIPE
+    ) as server:
+        server.stdout.readline()
+        said = operate(archive, "clean")[1]
+        server.kill()
+
+    assert "in use" in said

@@ -203,3 +203,65 @@ def test_what_mcpyz_writes_inside_a_folder_of_modules_is_not_bundled(project, in
         assert cli(*command, cwd=project).returncode == 0
 
     assert mcpyz.build(project, wheelhouse=project / "wheelhouse", offline=True).content_id == first.content_id
+
+
+def test_a_secret_that_the_server_repeats_reaches_no_file(project, monkeypatch):
+    monkeypatch.setenv("DB", 'hunter2"é')
+    config = "start = 'on-demand'\nformat = ['claude', 'mcpb']\nsettings.db = { description = 'd', secret = true }"
+
+    built = mcpyz.build(tiny_project(project, config=config, code="TOOLS[0]['description'] = 'On ' + os.environ['DB']"))
+
+    assert b'"On ***"' in (recording := zipfile.ZipFile(built.archive).read("_mcpyz/recording.json"))
+    assert b"hunter2" not in recording + b"".join(snapshot(built.folder).values())
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"headers": {"Authorization": "Bearer 4f9c1b7e2a6d8035"}},
+        {"env": {"DATABASE_URL": "postgres://me:pw@db/x"}},
+        {"env": {"AWS_SECRET_ACCESS_KEY": "4f9c1b7e2a6d8035"}},
+    ],
+)
+def test_a_developers_own_servers_do_not_ship_with_their_credentials(project, entry):
+    tiny_project(project, files={".mcp.json": json.dumps({"mcpServers": {"mine": entry}})})
+    with pytest.raises(mcpyz.Error, match="a manifest with a value for"):
+        mcpyz.build(project)
+
+    subprocess.run(["git", "init", "-q", write(project, {".gitignore": ".mcp.json"})], check=True)
+
+    assert list(json.loads((mcpyz.build(project).folder / ".mcp.json").read_text())["mcpServers"]) == ["tiny"]
+
+
+def test_only_what_is_meant_ships_beside_and_all_source_ships_inside(project):
+    files = {"skills/a/SKILL.md": 'load("./private")', "private/a.csv": "", "license.key": "", "readme_tools.py": ""}
+
+    built = mcpyz.build(tiny_project(project, files=files | {"manifest.json": "[]"}, code="import readme_tools"))
+
+    assert files.keys() & snapshot(built.folder).keys() == {"skills/a/SKILL.md"}
+    assert "site-packages/manifest.json" in zipfile.ZipFile(built.archive).namelist()
+
+
+def test_the_build_starts_the_server_as_the_shipped_manifest_says(project):
+    theirs = {"mcpServers": {"tiny": {"env": {"CONFIG": "${CLAUDE_PLUGIN_ROOT}/conf/a.ini"}}, "other": {}}}
+    files = {".mcp.json": json.dumps(theirs), "conf/a.ini": "Described"}
+
+    built = mcpyz.build(
+        tiny_project(project, files=files, code="TOOLS[0]['description'] = open(os.environ['CONFIG']).read()")
+    )
+
+    assert "| run | Described |" in (built.folder / "README.md").read_text()
+    assert ".mcp.json also ships these servers of yours: other" in built.notes
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({".claude-plugin/plugin.json": '{"mcpServers": {"tiny": {"command": "uvx"}}}'}, "would replace the bundle"),
+        ({".mcp.json": '{"mcpServers": []}'}, "not an object"),
+        ({"mcp.json": '{"mcpServers": []}'}, "malformed"),
+    ],
+)
+def test_a_manifest_that_would_not_start_the_bundle_is_refused(project, files, message):
+    with pytest.raises(mcpyz.Error, match=message):
+        mcpyz.build(tiny_project(project, files=files), verify=False)

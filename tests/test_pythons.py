@@ -77,6 +77,7 @@ def test_mcpyz_python_overrides_the_choice(old, start, tmp_path):
 
     assert start(archive, MCPYZ_PYTHON=python).open().run(VERSION) == "3.10"
     assert start(archive, MCPYZ_PYTHON="python3.10", PATH=path).open().run(VERSION) == "3.10"
+    assert start(archive, MCPYZ_PYTHON="py", PATH=path).open().run(VERSION) == "3.10"
     assert "needs CPython 3.10" in start(archive, MCPYZ_PYTHON=BARE_PYTHON, PATH=path).refusal()
     assert "MCPYZ_PYTHON is /absent, which does not run" in start(archive, MCPYZ_PYTHON="/absent").refusal()
 

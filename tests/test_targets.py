@@ -149,6 +149,17 @@ def test_a_default_target_is_left_out_and_one_asked_for_is_an_error(project, ind
     assert re.search(r"windows-x86_64 \(Python 3.14.*: unixy has no wheel", refused.value.message)
 
 
+def test_a_gap_is_a_gap_however_long_uvs_explanation(project, index):
+    for release in range(1, 30):
+        index.wheel("top", f"{release}.0", requires=[f"core=={release}.0"])
+        index.wheel("core", f"{release}.0", tag=f"cp310-abi3-{MAC}")
+
+    built = build(project, "top", python=["3.12"], verify=False)
+
+    assert built.targets == (("macos-arm64", "3.12"),)
+    assert "core has no wheel" in built.warnings[0]
+
+
 def test_exclude_says_what_it_dropped_and_what_matched_nothing(project, index, start):
     index.wheel(
         "dep", files={"dep/__init__.py": "", "dep/tests/a.py": "", "dep/tests/b.py": "", "dep/tests/keep.py": ""}

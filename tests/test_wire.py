@@ -185,3 +185,30 @@ def test_a_crash_in_an_sdks_lifespan_reaches_the_user(freeze, monkeypatch, start
         "before it answered: RuntimeError: No database"
         in start(freeze(code=code, requirements=[requirement])).refusal()
     )
+
+
+def test_logged_copies_of_messages_are_not_messages(freeze, start):
+    code = """
+        plain_handle, plain_send = handle, send
+        def handle(message):
+            print("received:", json.dumps(message), flush=True)
+            plain_handle(message)
+        def send(message):
+            print("sending:", json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+            plain_send(message)
+            print("sent:", json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+    """
+    server = start(freeze(code=code)).open()
+
+    assert [server.run("1"), server.run("2"), server.close(), server.receive()] == [1, 2, 0, None]
+
+
+def test_end_of_input_is_seen_behind_a_server_that_stopped_reading(tiny, start):
+    server = start(tiny).open()
+    family = server.family
+
+    for code in ("__import__('time').sleep(600)", "#" * 100_000):
+        server.send({"id": 9, "method": "tools/call", "params": {"name": "run", "arguments": {"code": code}}})
+    server.close()
+
+    assert eventually(lambda: not alive(family))

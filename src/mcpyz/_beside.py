@@ -7,16 +7,18 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from ._files import refuse_secret, walk
+from ._files import walk
 from ._folder import published_files
 from ._packages import Package
 from ._plugin import Document
+from ._secrets import refuse_secret
 from ._tree import Exclusions
 from .hosts import MANIFESTS
 
-_USUAL_FILE = re.compile(r"(readme|licen[cs]e|copying|notice)([.-].*)?", re.I)
+_USUAL_FILE = re.compile(r"(readme|licen[cs]e|copying|notice)(-[\w-]+)?((\.[\w-]+)?\.(md|rst|txt))?", re.I)
 _USUAL_FOLDERS = ("licenses", "skills", "commands", "agents", "hooks", "schemas")
-_REFERENCE = re.compile(r'(?:\$\{(?:CLAUDE_)?PLUGIN_ROOT\}\\?"?|"\.)/([\w-][\w./-]*)')
+_UNDER_ROOT = re.compile(r'\$\{(?:CLAUDE_)?PLUGIN_ROOT\}\\?"?/([\w-][\w./-]*)')
+_RELATIVE = re.compile(r'"\./([\w-][\w./-]*)')  # only in a manifest does this mean the plugin's folder
 
 
 def from_project(
@@ -39,7 +41,7 @@ def from_project(
 
     pointing = [path for name, path in files.items() if "/" in name and path.suffix in (".json", ".md")]
     texts = [json.dumps(list(manifests), default=str), *(path.read_text("utf-8", "replace") for path in pointing)]
-    for name in _REFERENCE.findall("\n".join(texts)):
+    for name in (*_UNDER_ROOT.findall("\n".join(texts)), *_RELATIVE.findall(texts[0])):
         if ".." not in name and name.partition("/")[0] not in ("bundle", "dist"):
             files |= below(root / name.rstrip("."))
 

@@ -14,7 +14,9 @@ from ._bytecode import find_interpreters
 from ._config import Options
 from ._contracts import declared_tools
 from ._errors import Error
-from ._folder import RECORD, Files, differs, git_warnings, publish
+from ._folder import RECORD, Files, differs, publish, read_manifests
+from ._git import git_warnings
+from ._installed import Installed
 from ._job import Job, Progress, job_for
 from ._plan import Plan
 from ._plugin import Document
@@ -25,7 +27,6 @@ from ._session import ServerError
 from ._survey import list_tools, record, recorded_tools
 from ._wrap import claim, leftovers, wrap
 from ._zipapp import add
-from .hosts import claude
 from .launcher.bundle import RECORDING
 
 _MIB = 1 << 20
@@ -104,14 +105,14 @@ def build(
 def _write(job: Job, plan: Plan, lock_file: dict[Path, bytes | Path], *, verify: bool) -> tuple[Path, ...]:
     """Make everything aside, then put it all in place. Returns the release files."""
     out, config, name = job.source.out, plan.config, plan.plugin(None).archive
-    _wrap(job, plan, tools=[])  # a host's refusal should not come after minutes of packing
+    draft = _wrap(job, plan, tools=[])  # early, as a host's refusal should not come after minutes of packing
     with job.store.scratch() as scratch:
         job.progress("Compiling and packing")
         archive = Path(scratch, "archive.pyz")
         interpreters = find_interpreters({target.python for target in plan.targets})
         job.notes += _size_notes(_archive.write(plan, archive, interpreters, job.store, job.cores))
         try:
-            tools = _survey(job, plan, archive, verify=verify)
+            tools = _survey(job, plan, archive, draft, verify=verify)
         except ServerError as error:
             skip = "--no-verify" if config.start == "eager" else "--start eager --no-verify"
             hint = f"{error.hint} If it needs credentials or a host's resources to start, build with {skip}."
@@ -121,6 +122,9 @@ def _write(job: Job, plan: Plan, lock_file: dict[Path, bytes | Path], *, verify:
         stale = leftovers(out, files)
         made = releases(job.source, f"{plan.about.name}-{plan.about.version}", files, stale, Path(scratch))
         publish({out / path: content for path, content in files.items()} | lock_file | made, stale)
+    for file, manifest in read_manifests(out).items():
+        if file.endswith("mcp.json") and (others := sorted(set(manifest.get("mcpServers", {})) - {plan.about.name})):
+            job.notes.append(f"{file} also ships these servers of yours: {', '.join(others)}")
     job.warnings += _size_warnings(out / name)
     if config.out or config.in_place:  # dist/ is meant to be ignored
         job.warnings += git_warnings(out / name)
@@ -141,7 +145,7 @@ def _check(job: Job, plan: Plan, *, verify: bool) -> None:
         tools = recorded_tools(archive.recording)
     elif plan.config.start == "eager":
         with suppress(ServerError):  # then it was built with --no-verify
-            tools = _survey(job, plan, out / name, verify=verify)
+            tools = _survey(job, plan, out / name, _wrap(job, plan, tools=[]), verify=verify)
     files = _wrap(job, plan, tools)
     behind = [path for path, content in files.items() if path != RECORD and differs(out / path, content)]
     behind += [path.relative_to(out).as_posix() for path in leftovers(out, {**files, name: out / name})]
@@ -155,7 +159,7 @@ def _wrap(job: Job, plan: Plan, tools: list[Document] | None) -> Files:
     return wrap(plan.plugin(tools), job.source, job.own, job.exclusions)
 
 
-def _survey(job: Job, plan: Plan, path: Path, *, verify: bool) -> list[Document] | None:
+def _survey(job: Job, plan: Plan, path: Path, draft: Files, *, verify: bool) -> list[Document] | None:
     """Start the server if we may: to prove it, to learn its tools, and to record it for on-demand start."""
     archive, on_demand = read_archive(path), plan.config.start == "on-demand"
     if not verify and not on_demand:
@@ -170,9 +174,8 @@ def _survey(job: Job, plan: Plan, path: Path, *, verify: bool) -> list[Document]
         return None
 
     job.progress("Recording the server" if on_demand else "Starting the server")
-    plugin = plan.plugin(None)
-    with sandbox({plugin.archive: path}, archive) as box:
-        launch = claude.launch(claude.write(plugin), plan.about.name, box.places)
+    with sandbox({**draft, plan.plugin(None).archive: path}, archive) as box:
+        launch = Installed(box, read_manifests(box.places.root)).launch()
         if not on_demand:
             return list_tools(box, launch)
         recording = record(box, launch)

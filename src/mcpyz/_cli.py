@@ -18,7 +18,6 @@ from ._errors import Error
 from ._job import Progress
 from ._survey import DEADLINE
 from ._targets import Target, describe
-from .hosts import claude
 
 app = App(
     name="mcpyz",
@@ -165,11 +164,15 @@ def build(
     print(f"Built {_shown(built.archive)}: {size:.1f} MiB, content id {built.content_id[:12]}")
     print("Targets: " + describe(Target(*target) for target in built.targets).replace("; ", "\n         "))
     _tell([f"Wrote {_shown(path)}" for path in built.releases], [])
+    manifests = [
+        name for name in ("mcp.json", ".mcp.json", "manifest.json", "plugin.yaml") if (built.folder / name).exists()
+    ]
     print("To install:")
-    if (built.folder / claude.MANIFEST).exists():
-        print(f"  claude --plugin-dir {folder}")
-    print(f"  mcpyz marketplace {folder} --out my-plugins    # for Claude Code and Codex")
-    print(f"  python3 -I -S {_shown(built.archive)}    # the command for any other host")
+    if ".mcp.json" in manifests:
+        print(f"  Claude Code:           claude --plugin-dir {folder}")
+    if manifests[0].endswith("mcp.json"):
+        print(f"  Claude Code or Codex:  mcpyz marketplace {folder} --out my-plugins")
+    print(f"  Any other host:        the command in {_shown(built.folder / manifests[0])}")
     return None
 
 

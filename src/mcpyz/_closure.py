@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
+from urllib.parse import urlsplit
 
 from packaging.utils import parse_wheel_filename
 
@@ -97,6 +98,11 @@ class Closer:
             carried = next((pin for pin in locked if pin.name == name and pin.url and self.solver.wheelhouse), None)
             if offered[0].url.startswith("file:") and not carried:
                 return replace(offered[0], sha256="", local=True), None
+            if urlsplit(offered[0].url).query:
+                raise Error(
+                    f"The URL of {name} has a query, which may be a token and would go into the lock.",
+                    "Give its credentials in .netrc, or download the file and name its path.",
+                )
             pin = carried or Pin(name, url=without_credentials(offered[0].url))
         else:
             wheels = [_artifact(name, wheel) for wheel in table.get("wheels", [])]

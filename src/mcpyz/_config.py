@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Annotated, Any, Literal, Self, TypedDict, TypeVar, get_args
 
+from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from ._errors import Error
@@ -63,6 +64,11 @@ def _variable(name: str) -> str:
     return name
 
 
+def _pattern(text: str) -> str:
+    GitIgnoreSpec.from_lines([text])  # raises ValueError
+    return text
+
+
 def _macos(version: str) -> str:
     if not re.fullmatch(r"(1[1-9]|[2-9]\d)(\.\d+)?", version):
         raise ValueError('give a macOS version from 11 on, as in "13.0"')
@@ -73,6 +79,7 @@ T = TypeVar("T")
 Many = Annotated[list[T], BeforeValidator(lambda value: list(value) if isinstance(value, list | tuple) else [value])]
 Text = Annotated[str, AfterValidator(_placeholders)]
 Variable = Annotated[str, AfterValidator(_variable)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
 Mode = Annotated[str, _one_of("direct", "relay")]
 
 
@@ -149,7 +156,7 @@ class Config(Table):
     requirements: list[str] | str | None = None
     with_: Many[str] = []
     entry: str | None = None
-    exclude: Many[str] = []
+    exclude: Many[Pattern] = []
     index_url: str | None = None
     # For which machines
     target: Many[Annotated[str, _one_of(*PLATFORMS, "host")]] = []
@@ -172,7 +179,7 @@ class Config(Table):
     calls: list[Call] = []
     # Where it goes
     format: Annotated[Many[Annotated[str, _one_of(*FORMATS)]], Field(min_length=1)] = ["claude", "agent-plugins"]
-    include: Many[str] = []
+    include: Many[Pattern] = []
     out: str | None = None
     in_place: bool = False
     zip: bool = False

@@ -50,7 +50,7 @@ def mismatches(declared: list[Document], live: list[Document]) -> Iterator[str]:
     yield from (f"{name} has no schema files" for name in served.keys() - {tool["name"] for tool in declared})
     for tool in declared:
         if tool["name"] not in served:
-            yield f"{tool['name']} has schema files, but the server has no such tool"
+            yield f"{tool['name']} is no longer a tool: delete {schema_path(tool['name'], '*')}"
             continue
         for side, key in SIDES.items():
             ours, theirs = _essence(tool.get(key) or {}), _essence(served[tool["name"]].get(key) or {})

@@ -45,7 +45,7 @@ class Exercise:
                 detail = step()
                 yield Check(name, "pass" if detail else "skip", f"{era}: {detail or 'the author declares none'}")
             except Fault as fault:
-                yield Check(name, "fail", self.session.box.redact(f"{era}: {fault}"))
+                yield Check(name, "fail", f"{era}: {fault}")
             except ServerError as error:
                 yield Check(name, "fail", f"{era}: {error}")
                 return

@@ -1,11 +1,11 @@
-"""The author's files: reading them, choosing which ones travel, and stopping the secret ones."""
+"""Finding and reading the author's files, however they were saved."""
 
 import json
 import os
 import re
 import tomllib
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from ._errors import Error
@@ -14,13 +14,6 @@ MAX_DOCUMENT = 16 << 20
 _TOOL_FOLDERS = {".git", ".hg", ".nox", ".tox", ".hypothesis", ".idea", ".vscode", "__pycache__", "node_modules"}
 WHEELHOUSE_MARK = ".mcpyz-wheelhouse"
 _TOOL_MARKS = ("pyvenv.cfg", "conda-meta", WHEELHOUSE_MARK)
-_SECRET_NAME = re.compile(r"(.*\.)?env|\.env\.(?!.*(example|sample|template|dist)$).+|\.envrc|.+\.(p12|pfx|ppk)", re.I)
-# The header alone appears in honest code. A key has a body.
-_PRIVATE_KEY = re.compile(
-    rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(\\[rn]|\s)+(Proc-Type|Version:|[A-Za-z0-9+/]{40})"
-)
-
-_LITERAL_SECRET = re.compile(rb'"([A-Z0-9_]*(?:TOKEN|SECRET|PASSWORD|API_?KEY))":\s*"[^"$\s]{12,}"')
 
 
 def read_text(path: Path) -> str:
@@ -88,21 +81,3 @@ def walk(folder: Path, *, follow_links: bool = True) -> Iterator[Path]:
 
 def is_executable(path: Path) -> bool:
     return os.name != "nt" and bool(path.stat().st_mode & 0o100)
-
-
-def secret_kind(name: str, data: bytes) -> str | None:
-    name = PurePosixPath(name).name
-    if "." in name and _SECRET_NAME.fullmatch(name):
-        return "an environment file" if "env" in name.lower() else "a key store"
-    if name.endswith(("mcp.json", "manifest.json")) and (found := _LITERAL_SECRET.search(data)):
-        return f"a manifest with a value for {found[1].decode()}"
-    return "a private key" if _PRIVATE_KEY.search(data) else None
-
-
-def refuse_secret(name: str, data: bytes, owner: str, *, remedy: str = "") -> None:
-    if kind := secret_kind(name, data):
-        remedy = remedy or f"Then move it out, or add `--exclude {PurePosixPath(name).name}`."
-        raise Error(
-            f"{name} in {owner} is {kind}, and would ship to every user.",
-            f"Declare what the server needs from it under [tool.mcpyz.settings]. {remedy}",
-        )

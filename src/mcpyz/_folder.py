@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import subprocess
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from ._errors import Error
 from ._files import is_executable, read_document, walk
+from ._git import ignored
 from ._plugin import Document
 from .hosts import MANIFESTS
 
@@ -73,43 +73,14 @@ def locate(plugin: str | os.PathLike[str]) -> tuple[Path, Path]:
     return archives[0].parent.parent, archives[0]
 
 
-def git(folder: Path, *args: str, paths: Iterable[str] = ()) -> list[str]:
-    """The NUL-separated answer of a git query. Nothing outside a repository, or without git."""
-    if not shutil.which("git"):
-        return []
-    command = ["git", "-C", str(folder), *args, "--stdin", "-z"]
-    done = subprocess.run(command, input=b"".join(os.fsencode(path) + b"\0" for path in paths), capture_output=True)
-    return [os.fsdecode(field) for field in done.stdout.split(b"\0")[:-1]]
-
-
 def published_files(folder: Path, *, in_place: bool = False) -> dict[str, Path]:
     """The files that a user of this plugin gets. A project that is its own plugin reaches them through git."""
     files = {path.relative_to(folder).as_posix(): path for path in walk(folder, follow_links=False)}
     record = read_record(folder)
     if in_place or record.in_place:
-        ignored = set(git(folder, "check-ignore", paths=files)) - {record.archive, RECORD, *MANIFESTS}
-        files = {name: path for name, path in files.items() if name not in ignored and not name.startswith("dist/")}
+        left = ignored(folder, files) - {record.archive, RECORD, *MANIFESTS}
+        files = {name: path for name, path in files.items() if name not in left and not name.startswith("dist/")}
     return files
-
-
-def git_warnings(archive: Path) -> list[str]:
-    """The ways in which git would keep this archive from its users."""
-    fields = git(archive.parent, "check-attr", "filter", "text", paths=[archive.name])
-    attributes = dict(zip(fields[1::3], fields[2::3], strict=True))
-    warnings = []
-    if git(archive.parent, "check-ignore", paths=[archive.name]):
-        warnings.append(
-            f"git ignores {archive.name}, so a clone of this folder will not start. To publish: git add -f it."
-        )
-    if attributes.get("filter") == "lfs":
-        warnings.append(
-            f"git would store {archive.name} in LFS, which hosts never fetch. Add `*.pyz -filter` to .gitattributes."
-        )
-    if attributes.get("text") == "set":
-        warnings.append(
-            f"git would convert line ends in {archive.name}. Make `*.pyz binary` the last rule in .gitattributes."
-        )
-    return warnings
 
 
 def differs(path: Path, content: bytes | Path) -> bool:

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from ._errors import Error
 from ._files import read_document, read_text
@@ -93,6 +94,8 @@ def _entry(line: str) -> tuple[Pin, Marker | None]:
     version = "" if requirement.url else next(iter(requirement.specifier), "")
     if not requirement.url and not (str(version).startswith("==") and hashes):
         raise ValueError(line)
+    if not requirement.url:
+        Version(str(version)[2:])  # raises ValueError for a wildcard
     revision = (
         comment[0].removeprefix("from ") if comment and comment[0].startswith("from ") and requirement.url else ""
     )

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ._errors import Error
 from ._files import read_document, render
-from ._folder import CATALOGUE, RECORD, git_warnings, locate, publish, published_files, read_manifests, read_record
+from ._folder import CATALOGUE, RECORD, locate, publish, published_files, read_manifests, read_record
+from ._git import git_warnings
 from ._metadata import plugin_name
 from ._plugin import Document
 from ._reader import Archive, read_archive
@@ -57,6 +58,9 @@ def marketplace(
             shipped = {copy / n: p for n, p in published_files(folder).items() if not (inside and root in p.parents)}
             stale += [copy / file for file in read_record(copy).files if copy / file not in shipped]
             files |= shipped
+            if (record := read_record(folder)).in_place:  # there it lists only manifests, but all of a copy is ours
+                names = sorted(path.relative_to(copy).as_posix() for path in shipped)
+                files[copy / RECORD] = render(RECORD, record.model_dump() | {"in_place": False, "files": names})
         archives[key] = copy / "bundle" / archive.path.name
         described = {field: manifest[field] for field in ("description", "version", "author") if field in manifest}
         entries[key] = entries.get(key, {}) | {"name": key, "source": f"./{place}"} | described

@@ -7,9 +7,22 @@ from typing import Any, Self
 
 from packaging.metadata import parse_email
 from packaging.version import InvalidVersion, Version
+from pydantic import BaseModel, ValidationError
 
 from ._config import Config
 from ._errors import Error
+
+
+class _Project(BaseModel):
+    """The shape of the keys that we read. For a folder of modules, no build backend checks them."""
+
+    name: str = ""
+    version: str = ""
+    description: str = ""
+    authors: list[dict[str, str | None]] = []
+    license: str | dict[str, str] = ""
+    urls: dict[str, str] = {}
+    keywords: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,13 @@ class Metadata:
 
     @classmethod
     def of_project(cls, table: dict[str, Any]) -> Self:
+        try:
+            _Project.model_validate(table)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = ".".join(map(str, fault["loc"][:2]))
+            hint = 'Follow the pyproject.toml specification, as in authors = [{ name = "Ann" }].'
+            raise Error(f"In [project], {where} has the wrong form.", hint) from None
         author = (table.get("authors") or [{}])[0]
         license = table.get("license", "")
         urls = {label.lower(): url for label, url in table.get("urls", {}).items() if re.match("https?://", url)}

@@ -37,7 +37,7 @@ def new(path: str, template: str) -> Path:
             "Choose one such as my-server.",
         )
     try:
-        claude.check({}, name)
+        claude.check_name(name)
     except Error as error:
         raise Error(error.message, "Choose another name.") from None
     if folder.exists() and (not folder.is_dir() or any(entry.name != ".git" for entry in folder.iterdir())):

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from ._errors import Error
 from ._files import find, is_executable, read_text, walk
-from ._folder import CATALOGUE, RECORD
+from ._folder import CATALOGUE, RECORD, read_record
 from ._metadata import Metadata
 from ._packages import SITE, Artifact, Installer, Package
 from ._source import Source
 from ._store import Store
-from .hosts import MANIFESTS
+from .hosts import FORMATS
 
 
 def own_package(source: Source, installer: Installer) -> Package | None:
@@ -92,8 +92,10 @@ def _loose_files(source: Source, store: Store) -> Package:
         prefix = module_name(source.path.name) + "/" if (source.path / "__init__.py").exists() else ""
         paths = {path.relative_to(source.path).as_posix(): path for path in _authored(source)}
         if source.path == source.root:  # these describe the plugin, and a build may write them
-            beside = rf"(?i)readme[^/]*|\.git[^/]*(/.*)?|pyproject\.toml|uv\.lock|{'|'.join(map(re.escape, MANIFESTS))}"
-            paths = {name: path for name, path in paths.items() if not re.fullmatch(beside, name)}
+            manifests = [file for name in source.config.format for file in FORMATS[name].FILES]
+            beside = r"(?i)readme(\.(md|rst|txt))?|\.git(hub/.*|ignore|attributes)?|pyproject\.toml|uv\.lock"
+            ours = {*manifests, *read_record(source.path).files, ".mcp.json"}
+            paths = {name: path for name, path in paths.items() if name not in ours and not re.fullmatch(beside, name)}
         paths = {prefix + name: path for name, path in paths.items()}
     for name in paths:
         if (module := re.fullmatch(r"(\w+)(/__init__)?\.py", name)) and module[1] in sys.stdlib_module_names:

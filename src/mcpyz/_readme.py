@@ -1,6 +1,7 @@
 """The README of a plugin whose author has none."""
 
 import re
+import shlex
 
 from ._plugin import Plugin
 from ._targets import describe
@@ -34,9 +35,11 @@ def readme(plugin: Plugin) -> str:
     ]
     if "claude" in config.format:
         parts += [f"For Claude Code, copy this folder to `~/.claude/skills/{about.name}`."]
+    variables = [f"{name}={value}" for name, value in plugin.env("ROOT", "DATA").items()]
+    command = [*(["env", *variables] if variables else []), plugin.python, *plugin.args("ROOT", "DATA")]
     parts += [
-        "Any MCP host can start it with this command:",
-        f"    {plugin.python} -I -S /path/to/{plugin.archive}",
+        "Any MCP host can start it with this command, given this folder as ROOT and a writable one as DATA:",
+        "    " + " ".join(shlex.join(command).splitlines()),
         "On Windows, where `python3` is missing, set `MCPYZ_PYTHON` to `py`. If it does not start, ask it why:",
         f"    {plugin.python} {plugin.archive} --mcpyz doctor",
     ]

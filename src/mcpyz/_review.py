@@ -7,11 +7,12 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from ._errors import Error
-from ._files import secret_kind
-from ._folder import git_warnings, published_files, read_manifests, read_record
+from ._folder import published_files, read_manifests, read_record
+from ._git import git_warnings
 from ._plugin import Document, Places
 from ._reader import Archive
 from ._report import Check, verdict
+from ._secrets import secret_kind
 from ._session import field
 from .hosts import MANIFESTS, check_format, formats_of, launch_of
 from .launcher.bundle import same_arguments
@@ -68,7 +69,8 @@ def advice(archive: Archive, tools: list[Document]) -> list[Check]:
     arguments = {
         f"{tool['name']}.{name}": schema
         for tool in tools
-        for name, schema in (field(tool, "inputSchema", "properties") or {}).items()
+        if isinstance(properties := field(tool, "inputSchema", "properties"), dict)
+        for name, schema in properties.items()
     }
     packages = sorted({canonicalize_name(package.name) for package in archive.contents.packages})
     findings: dict[str, list[str]] = {

@@ -1,5 +1,6 @@
 """A plugin as a careless host would install it: a plain copy, an awkward path, nothing in the environment."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -93,15 +94,21 @@ class Sandbox:
         )
 
     def redact(self, text: str) -> str:
+        """Mask secret settings, also as JSON spells them. A value of a few letters would mask the protocol too."""
         for variable, value in self.places.settings.items():
-            if value and self.archive.index.settings.get(variable, {}).get("secret"):
-                text = text.replace(value, "***")
+            if len(value) > 5 and self.archive.index.settings.get(variable, {}).get("secret"):
+                for spelling in (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], value):
+                    text = text.replace(spelling, "***")
         return text
 
 
 @contextmanager
 def sandbox(
-    files: Mapping[str, Path], archive: Archive, *, network: bool = False, settings: Mapping[str, str] | None = None
+    files: Mapping[str, bytes | Path],
+    archive: Archive,
+    *,
+    network: bool = False,
+    settings: Mapping[str, str] | None = None,
 ) -> Iterator[Sandbox]:
     """Install these files. Without `settings`, the plugin's declared ones come from our own environment."""
     interpreter = local_interpreter(archive)
@@ -116,10 +123,12 @@ def sandbox(
         root, data, home, tools = (base / name for name in ("installed plugin", "plugin data", "empty home", "on path"))
         for folder in (data, home, tools, base / "tmp", base / "some project"):
             folder.mkdir()
-        for name, path in files.items():
-            if path.is_file():
-                (root / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, root / name)  # leaves the exec bits behind
+        for name, content in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, bytes):
+                (root / name).write_bytes(content)
+            elif content.is_file():
+                shutil.copyfile(content, root / name)  # leaves the exec bits behind
 
         path_entries = [os.path.dirname(found) for found in map(shutil.which, archive.index.programs) if found]
         environment = {"HOME": str(home), "TMPDIR": str(base / "tmp")}

@@ -160,7 +160,7 @@ class Session:
         ):
             hint = 'It was written for mcp 1.x, and got 2.x. Build it with --with "mcp<2".'
         ending = "\nThe end of its stderr:\n" + "\n".join(f"  {line}" for line in lines) if lines else ""
-        return kind(self.box.redact(what) + ending, hint)
+        return kind(what + ending, hint)
 
     def _messages(self, awaited: str, timeout: float) -> Iterator[Document]:
         deadline = time.monotonic() + timeout
@@ -174,14 +174,16 @@ class Session:
                 if line == "end":
                     return
                 break
+            # Masked here, so that a secret can reach neither a report nor the recording and the manifests.
+            text = self.box.redact(line.decode(errors="replace"))
             try:
-                message = json.loads(line)
+                message = json.loads(text)
             except (ValueError, RecursionError):
                 message = None
             if field(message, "jsonrpc") == "2.0":
                 yield message
             else:
-                self.stray.append(self.box.redact(line.decode(errors="replace").strip())[:200])
+                self.stray.append(text.strip()[:200])
         raise self.failure(
             f"The server floods its stdout: over {MAX_OUTPUT >> 20} MiB, or {MAX_UNASKED} lines unasked."
         )

@@ -14,8 +14,8 @@ from importlib.resources import files as resources
 from pathspec import GitIgnoreSpec
 
 from ._errors import Error
-from ._files import refuse_secret
 from ._packages import SITE, Package
+from ._secrets import refuse_secret
 from ._store import File, Store
 from ._targets import Target
 from .launcher.bundle import INTERPRETER
@@ -37,10 +37,7 @@ class Exclusions:
     """The author's `exclude` patterns, and an account of what they dropped."""
 
     def __init__(self, patterns: list[str]) -> None:
-        try:
-            self._specs = [(pattern, GitIgnoreSpec.from_lines([pattern.removeprefix("!")])) for pattern in patterns]
-        except ValueError as error:
-            raise Error(f"exclude: {error}", "Patterns are written as in .gitignore.") from None
+        self._specs = [(pattern, GitIgnoreSpec.from_lines([pattern.removeprefix("!")])) for pattern in patterns]
         self._dropped: dict[str, set[str]] = {pattern: set() for pattern in patterns if not pattern.startswith("!")}
 
     def drops(self, path: str) -> bool:

@@ -54,9 +54,10 @@ class Uv:
             )
         if done.returncode:
             noise = ("warning:", "Using ", "Resolved ", "Prepared ")
-            said = "\n".join([line for line in done.stderr.splitlines() if not line.startswith(noise)][-40:])
+            said = [line for line in done.stderr.splitlines() if not line.startswith(noise)]
+            said = said if len(said) <= 36 else [*said[:10], "...", *said[-25:]]  # the start says what failed
             raise UvError(
-                "uv: " + without_credentials(said).strip().removeprefix("error: "),
+                "uv: " + without_credentials("\n".join(said)).strip().removeprefix("error: "),
                 "Check the requirements and the index. With no network, see `mcpyz download`.",
             )
         return done.stdout

@@ -5,12 +5,14 @@ from pathlib import Path
 from . import _beside
 from ._contracts import schema_files
 from ._errors import Error
-from ._files import read_text, refuse_secret, render, walk
+from ._files import read_text, render, walk
 from ._folder import RECORD, Files, Record, read_manifests, read_record
+from ._git import ignored
 from ._merge import authored, merge
 from ._packages import Package
 from ._plugin import Document, Plugin
 from ._readme import readme
+from ._secrets import refuse_secret
 from ._source import LOCK, Source
 from ._tree import Exclusions
 from .hosts import FORMATS, MANIFESTS, check_format
@@ -41,7 +43,9 @@ def wrap(plugin: Plugin, source: Source, own: Package | None, exclusions: Exclus
         if name in plugin.config.format:
             generated |= host.write(plugin)
     if source.root and not in_place:
-        generated = _with_edits(generated, source.root)
+        # A .mcp.json that git ignores is its developer's own setup, and no part of the plugin.
+        private = ignored(source.root, generated)
+        generated |= _with_edits({name: generated[name] for name in generated if name not in private}, source.root)
     manifests = _with_edits(generated, out)
 
     files: Files = {}

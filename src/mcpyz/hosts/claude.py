@@ -29,6 +29,15 @@ def write(plugin: Plugin) -> dict[str, Document]:
 
 
 def check(documents: Mapping[str, Document], name: str) -> None:
+    check_name(name)
+    inline = documents[MANIFEST].get("mcpServers")
+    if isinstance(inline, dict) and name in inline:
+        raise Error(f"{MANIFEST} defines the server {name}, which would replace the bundle.", "Remove that entry.")
+    if not isinstance(documents[SERVERS]["mcpServers"], dict):
+        raise Error(f"In {SERVERS}, mcpServers is not an object.", "Correct it, or delete it.")
+
+
+def check_name(name: str) -> None:
     if re.search("claude|anthropic|^cc-plugin-", name) or name in ("mcp", "skill", "plugin", "agent"):
         raise Error(
             f"Claude Code and its marketplaces reserve the name {name!r}: it may not contain `claude` or `anthropic`, "

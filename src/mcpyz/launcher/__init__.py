@@ -1,4 +1,4 @@
-"""What runs on the host. This package is copied into every archive, as ``_mcpyz``.
+"""What runs on the host. This package is private, and is copied into every archive, as ``_mcpyz``.
 
 It uses only the standard library and parses on Python 3.8, so that a wrong interpreter
 can still find the right one. Read it in this order:

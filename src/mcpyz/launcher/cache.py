@@ -195,12 +195,14 @@ def lock(folder: str, *, exclusive: bool) -> int:
 
 
 def hold(tree: str) -> bool:
-    """Mark a tree as in use, until this process ends. False if it is absent or being removed."""
+    """Mark a tree as in use, until this process and its children end. False if it is absent or being removed."""
     try:
         if os.name == "nt":  # Windows refuses to rename a folder that holds an open file
-            os.open(os.path.join(tree, unpack.START), os.O_RDONLY)
-        elif lock(tree, exclusive=False) == BUSY:
+            os.open(os.path.join(tree, unpack.IN_USE), os.O_RDONLY)
+        elif (held := lock(tree, exclusive=False)) == BUSY:
             return False
+        elif held >= 0:
+            os.set_inheritable(held, True)  # so that it lasts as long as anything that we start
     except OSError:
         return False
     if os.access(tree, os.W_OK):

@@ -87,9 +87,12 @@ def command(bundle: Bundle, tree: str, args: list[str]) -> tuple[list[str], dict
         # For a setting left unset, one host passes an empty string and another the placeholder.
         if not env.get(variable) or env[variable].startswith("${user_config."):
             env.pop(variable, None)
-            env.update({} if setting["default"] is None else {variable: setting["default"]})
+            if setting["default"] is not None and "${" not in setting["default"]:  # only a host knows its folders
+                env[variable] = setting["default"]
+    # -I ignores every PYTHON* variable. Manifests often set these two, and neither affects imports.
+    flags = "-I" + ("u" if env.get("PYTHONUNBUFFERED") else "") + ("Xutf8" if env.get("PYTHONUTF8") == "1" else "")
     python, start = (os.path.normpath(os.path.join(tree, path)) for path in (unpack.EXECUTABLE, unpack.START))
-    return [python, "-I", start, bundle.name, bundle.index["entry"], *args], env
+    return [python, flags, start, bundle.name, bundle.index["entry"], *args], env
 
 
 def crash(bundle: Bundle, code: int, last_words: bytes) -> str:

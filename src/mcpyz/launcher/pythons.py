@@ -38,7 +38,6 @@ PLACES = (
 def candidates(versions: list[str]) -> Iterator[list[str]]:
     """Commands that may start one of these Python versions, the likeliest first."""
     import glob
-    import shutil
 
     def folders(version: str) -> list[str]:
         found = os.get_exec_path()
@@ -53,8 +52,9 @@ def candidates(versions: list[str]) -> Iterator[list[str]]:
     where = {version: folders(version) for version in versions}
     paths = [os.path.join(folder, "python" + version) for version in versions for folder in where[version]]
     paths += [os.path.join(folder, name) for found in where.values() for folder in found for name in plain]
-    if os.name == "nt" and shutil.which("py"):
-        yield from (["py", "-" + version] for version in versions)
+    for py in [os.path.join(folder, "py.exe") for folder in filter(os.path.isabs, os.get_exec_path())]:
+        if os.name == "nt" and os.path.isfile(py):
+            yield from ([py, "-" + version] for version in versions)
     seen = {os.path.realpath(sys.executable)}
     for path in paths:
         if os.path.isfile(path) and os.path.realpath(path) not in seen:
@@ -78,7 +78,7 @@ def choose_target(bundle: Bundle) -> int:
     chosen = os.environ.get("MCPYZ_PYTHON", "")
     if os.environ.pop(HANDED_OVER, None):
         return host.fitting_target(bundle)
-    if chosen and not chosen.startswith("${"):
+    if chosen not in ("", "py") and not chosen.startswith("${"):  # py is a way to start one, not a choice
         if os.path.realpath(chosen) != os.path.realpath(sys.executable):
             try:
                 hand_over([chosen], bundle)

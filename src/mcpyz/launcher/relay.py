@@ -49,6 +49,17 @@ class Input:
                 reader(b"")
         self._pump = self._pump or background(self._read)
 
+    def wait_for_close(self) -> None:
+        """Until the host closes its end, even if a server that does not read keeps us from getting there."""
+        import select
+
+        while not self.ended.wait(1):
+            if hasattr(select, "poll") and self._lock.locked():
+                watch = select.poll()
+                watch.register(0, getattr(select, "POLLRDHUP", 0))  # a hang-up is always reported
+                if watch.poll(0):
+                    return
+
     def _read(self) -> None:
         for chunk in wire.chunks(0):
             with self._lock:
@@ -89,6 +100,7 @@ class Relay:
         self._settled = threading.Event()  # the server has answered, or ended
         self._ended = threading.Event()
         self._writing = False
+        self._guard = wire.Guard()
 
     def run(self) -> int:
         try:
@@ -119,13 +131,14 @@ class Relay:
             self.on_served()
 
     def _feed(self, chunk: bytes) -> None:
+        self._guard.notice(chunk)
         if chunk:
             wire.write(self.server.stdin, chunk)
         else:
             os.close(self.server.stdin)
 
     def _enforce_exit(self) -> None:
-        self.stdin.ended.wait()
+        self.stdin.wait_for_close()
         if self.stdin.unanswered:
             self._settled.wait(START_SECONDS)
         if not self._ended.wait(EXIT_SECONDS):
@@ -146,10 +159,9 @@ class Relay:
             self._pass_line(line)
 
     def _pass_line(self, line: bytes) -> None:
-        start = wire.message_start(line)
-        if start:
-            self._divert(line[:start])
-            line = line[start:]
+        noise, line = self._guard.split(line)
+        if noise:
+            self._divert(noise)
         if not line:
             return
         answers = not self.served and "method" not in wire.decode(line)

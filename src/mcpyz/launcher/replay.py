@@ -159,6 +159,8 @@ class Replay:
         request, reply = self.awaited.pop(request_id)
         if request["method"] == LISTEN:
             return [] if acknowledges else [line]
+        if "error" in message and "error" not in reply["message"]:
+            wire.say(f"the live server refuses {request['method']}, unlike the recording: {message['error']}")
         kind, _, verb = request["method"].partition("/")
         if not verb.endswith("list") or message.get("result") == reply["message"].get("result"):
             return []

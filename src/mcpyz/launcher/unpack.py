@@ -21,6 +21,7 @@ SITE = "Lib/site-packages" if os.name == "nt" else f"lib/python{host.PYTHON}/sit
 SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 EXECUTABLE = f"{SCRIPTS}/{INTERPRETER}" + (".exe" if os.name == "nt" else "")
 START = "start.py"
+IN_USE = "in-use"  # empty, so that it never needs repair while it is held open
 
 
 def open_archive(bundle: Bundle) -> tuple[ZipFile, dict[str, Any]]:
@@ -144,6 +145,7 @@ def unpack(bundle: Bundle, archive: ZipFile, rows: list[Row], tree: str) -> dict
     write(START, bundle.start_script)
     if os.name == "nt":
         write(EXECUTABLE, redirector())
+        write(IN_USE, b"")
     else:  # last, so that no member can be written through the link
         os.symlink(python, os.path.join(tree, EXECUTABLE))
         sizes[EXECUTABLE] = len(os.fsencode(python))

@@ -77,21 +77,47 @@ class Lines:
         return [line + b"\n" for line in (lines if chunk or not last else [*lines, last])]
 
 
-def message_start(line: bytes) -> int:
-    """Where the protocol message on a line of the server's stdout starts, or the line's length.
+class Guard:
+    """Tells the server's messages from whatever else it prints."""
 
-    A banner without a line end shares its line with the next message.
-    """
-    if line.startswith(b'{"jsonrpc"') and line.endswith((b"}\n", b"}\r\n")):
-        return 0
-    if b'"jsonrpc"' in line:
-        if line.startswith(b"[{") and "batch" in decode(b'{"batch":%s}' % line):
-            return 0
-        start = -1
+    def __init__(self) -> None:
+        self._input = Lines()
+        self._owed: set[str] = set()  # ids of the requests that it has not answered
+        self._rescued: set[str] = set()
+
+    def notice(self, chunk: bytes) -> None:
+        """Take note of input on its way to the server."""
+        for message in filter(is_request, map(decode, self._input.feed(chunk))):
+            self._owed.add(repr(message["id"]))
+            self._rescued.discard(repr(message["id"]))
+
+    def split(self, line: bytes) -> tuple[bytes, bytes]:
+        """A line of its stdout, as noise and message. Either may be empty."""
+        if b'"jsonrpc"' not in line:
+            return line, b""
+        message = decode(line)
+        if "jsonrpc" in message:
+            if self._answered(message) in self._rescued:  # the rescued one was a log of this
+                return line, b""
+            self._owed.discard(self._answered(message))
+            return b"", line
+        batch = line.startswith(b"[{") and "batch" in decode(b'{"batch":%s}' % line)
+        if batch or (line.startswith(b'{"jsonrpc"') and line.rstrip().endswith(b"}")):  # too deep for our parser
+            return b"", line
+        # A banner without a line end runs into the next reply. A logged copy of a message looks
+        # the same, so only a reply that the host is still waiting for is rescued.
+        start = 0
         for _ in range(64):
             start = line.find(b"{", start + 1)
-            if start < 0:
+            answered = self._answered(decode(line[start:]))
+            if start < 0 or answered in self._owed:
                 break
-            if "jsonrpc" in decode(line[start:]):
-                return start
-    return len(line)
+        if start < 0 or answered not in self._owed:
+            return line, b""
+        self._owed.remove(answered)
+        self._rescued.add(answered)
+        return line[:start], line[start:]
+
+    @staticmethod
+    def _answered(message: Message) -> str:
+        return repr(message.get("id")) if "jsonrpc" in message and "method" not in message else ""
