@@ -31,8 +31,12 @@ from support import ROOT, tiny_project
         ("settings.a = { description = 'd', secret = true, default = 'x' }", "a secret has no default"),
         ("settings.a = { description = 'd', type = 'integer', default = 'x' }", "not of type integer"),
         ("out = 'x'\nin-place = true", "choose one of out and in-place"),
-        ("include = ['data\\']", "tool.mcpyz.include.0: "),
+        ("include = ['data\\']", "tool.mcpyz.include: "),
         ("modules = '.'\n[project]\nauthors = ['Ann']", "authors.0 has the wrong form"),
+        ("env.PORT = 8080", "tool.mcpyz.env.PORT: write it in quotes"),
+        ("calls.tool = 'a'", "double brackets"),
+        ("modules = 'srcc'", "srcc is not a folder"),
+        ("[tool.mcpyzz]", "Did you mean [tool.mcpyz]?"),
         ("version = 'soon'", "not a version"),
     ],
 )

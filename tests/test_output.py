@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 import mcpyz
-from support import ROOT, cli, snapshot, tiny_project, write
+from support import HERE, ROOT, TINY_SERVER, cli, snapshot, tiny_project, write
 from support.host import eventually
 
 pytestmark = pytest.mark.usefixtures("index")
@@ -265,3 +265,23 @@ def test_the_build_starts_the_server_as_the_shipped_manifest_says(project):
 def test_a_manifest_that_would_not_start_the_bundle_is_refused(project, files, message):
     with pytest.raises(mcpyz.Error, match=message):
         mcpyz.build(tiny_project(project, files=files), verify=False)
+
+
+def test_an_existing_plugin_keeps_its_name_version_and_settings(project):
+    about = {"name": "acme-tools", "version": "2.3.0", "description": "Ours.", "author": {"name": "Acme"}}
+    servers = {"mcpServers": {"acme-tools": {"command": "python", "env": {"A": "1"}}}}
+    files = {".claude-plugin/plugin.json": json.dumps(about), ".mcp.json": json.dumps(servers)}
+    write(project, files | {"servers/server.py": TINY_SERVER + "\nmain()"})
+
+    built = mcpyz.build(project, in_place=True, **HERE)
+
+    assert json.loads((project / "plugin.json").read_text()).items() >= about.items()
+    assert json.loads((project / ".mcp.json").read_text())["mcpServers"]["acme-tools"]["env"] == {"A": "1"}
+    assert (built.warnings, built.notes[0]) == ((), "Entry: servers.server, which lists run")
+    assert mcpyz.build(project, in_place=True, check=True, **HERE).content_id == built.content_id
+
+    write(project, files | {"pyproject.toml": "[project]\nname = 'acme-tools'\nversion = '0.1'"})
+    (project / "bundle/mcpyz.json").unlink()
+    assert (
+        "gives the version 2.3.0, but the plugin's is 0.1.0" in mcpyz.build(project, in_place=True, **HERE).warnings[0]
+    )

@@ -91,7 +91,7 @@ def test_a_folder_of_modules_with_requirements(project, index, start):
     assert not server.run("os.path.exists(os.path.dirname(helper.__file__) + '/.venv')")
 
 
-def test_a_project_as_uv_init_makes_it(project, index, start):
+def test_a_project_of_loose_modules_with_no_build_system(project, index, start):
     index.wheel("dep")
     table = "[project]\nname = 'weather'\nversion = '0.3.0'\ndependencies = ['dep']"
     write(project, {"pyproject.toml": table, "main.py": "print('Hello')", "weather.py": SERVING})
@@ -155,6 +155,8 @@ def test_each_kind_of_entry(project, index, entry, start):
     [
         (app("scripts = { a = 'app:main', b = 'app:call' }"), {}, "several console scripts: a, b.*--entry"),
         (app(SCRIPT), {"entry": "nope:main"}, "not a script or a module.*serve"),
+        (app(SCRIPT), {"entry": "app:mian"}, "Did you mean main.\nCorrect the entry.$"),
+        (app(SCRIPT, **{"app.py": "import absent"}), {}, "The bundle lacks absent"),
         (app(SCRIPT), {"entry": "app:TOOLS"}, "not a function"),
         (app(SCRIPT + "requires-python = '>=4'"), {}, "requires Python >=4"),
         (app(SCRIPT), {"with_": ["--index-url=x"]}, "not a requirement"),

@@ -176,7 +176,7 @@ def test_exclude_says_what_it_dropped_and_what_matched_nothing(project, index, s
 def test_a_large_archive_is_warned_of(project, index):
     built = mcpyz.build(tiny_project(project, files={"model.bin": os.urandom(51 << 20)}), verify=False)
 
-    assert built.notes[0].startswith("Largest: tiny 51.0 MiB")
+    assert built.notes[1].startswith("Largest: tiny 51.0 MiB")
     assert [warning for warning in built.warnings if "at most 50 MiB" in warning] == list(built.warnings) != []
 
 

@@ -23,9 +23,10 @@ from ._plugin import Document
 from ._reader import read_archive
 from ._release import releases
 from ._sandbox import local_interpreter, sandbox
-from ._session import ServerError
+from ._session import NO_DIAGNOSIS, ServerError
 from ._survey import list_tools, record, recorded_tools
-from ._wrap import claim, leftovers, wrap
+from ._targets import describe
+from ._wrap import claim, leftovers, renamings, wrap
 from ._zipapp import add
 from .launcher.bundle import RECORDING
 
@@ -114,9 +115,15 @@ def _write(job: Job, plan: Plan, lock_file: dict[Path, bytes | Path], *, verify:
         try:
             tools = _survey(job, plan, archive, draft, verify=verify)
         except ServerError as error:
+            if error.hint != NO_DIAGNOSIS:
+                raise
             skip = "--no-verify" if config.start == "eager" else "--start eager --no-verify"
             hint = f"{error.hint} If it needs credentials or a host's resources to start, build with {skip}."
             raise Error(error.message, hint) from None
+
+        listed = "" if tools is None else f", which lists {', '.join(tool['name'] for tool in tools[:8]) or 'no tools'}"
+        job.notes.insert(0, f"Entry: {plan.entry}{listed}{', ...' if tools and tools[8:] else ''}")
+        job.warnings += renamings(job.source, plan.about)
 
         files: Files = {name: archive, **_wrap(job, plan, tools)}
         stale = leftovers(out, files)
@@ -137,6 +144,8 @@ def _check(job: Job, plan: Plan, *, verify: bool) -> None:
         raise Error(f"{out / name} is missing.", hint)
     archive = read_archive(out / name)
     archive.check()
+    if (built := describe(archive.index.targets)) != describe(plan.targets):
+        raise Error(f"{out / name} is built for other targets: {built}.", "Give --check the flags of that build.")
     if archive.index.id != plan.index["id"]:
         raise Error(f"{out / name} is behind the source.", hint)
 

@@ -27,7 +27,7 @@ app = App(
 )
 
 
-@Parameter(name="*", group="What to freeze (each is also a key of [tool.mcpyz])")
+@Parameter(name="*", group="What to freeze (also keys of tool.mcpyz)")
 @dataclass
 class SourceFlags:
     package: str | None = None
@@ -50,7 +50,7 @@ class SourceFlags:
     "The plugin folder. The default is dist/NAME."
 
 
-@Parameter(name="*", group="The plugin (each is also a key of [tool.mcpyz])")
+@Parameter(name="*", group="The plugin (also keys of tool.mcpyz)")
 @dataclass
 class PluginFlags:
     entry: str | None = None
@@ -188,7 +188,7 @@ def verify(
     """Prove a copy of a built plugin by speaking MCP to it.
 
     Args:
-        plugin: The plugin's folder.
+        plugin: The plugin's folder. The default is this one, or the only one in dist/.
         as_json: Print the report as JSON.
         against: The last release's folder: fail on a stale version or a breaking change.
         deadline: Seconds that a start may take. The default is the hosts' 30.
@@ -209,7 +209,7 @@ def schemas(plugin: str = ".", /, *, out: str = "schemas") -> None:
     """Write each tool's input and output schema, as a built plugin serves them.
 
     Args:
-        plugin: The plugin's folder.
+        plugin: The plugin's folder. The default is this one, or the only one in dist/.
         out: Where to write them. The default is schemas/.
     """
     _tell([f"Wrote {path}" for path in _verify.schemas(plugin, out=out)] or ["The server has no tools."], [])

@@ -227,6 +227,14 @@ def configure(table: object, options: Mapping[str, Any], origin: str) -> Config:
     return _validated(merged, "--")
 
 
+_PLAINLY = {
+    "string_type": "write it in quotes",
+    "list_type": "write a list; a table that repeats takes double brackets, as in [[tool.mcpyz.calls]]",
+    "missing": "this key is required",
+    "string_pattern_mismatch": "a setting's name has only lower-case letters, digits and _",
+}
+
+
 def _validated(table: object, prefix: str) -> Config:
     try:
         return Config.model_validate(table)
@@ -234,14 +242,16 @@ def _validated(table: object, prefix: str) -> Config:
         problems = []
         for fault in error.errors():
             path = [part for part in fault["loc"] if isinstance(part, int) or "[" not in part]
+            path = path[:-1] if path and isinstance(path[-1], int) else path  # the reason names the value
             if prefix == "--":
                 path = [str(part).rstrip("_").replace("_", "-") for part in path[:1]]
-            reason = fault["msg"].removeprefix("Value error, ")
+            reason = _PLAINLY.get(fault["type"], fault["msg"].removeprefix("Value error, "))
             if fault["type"] == "extra_forbidden":
                 reason = f"no such key. Did you mean {_nearest_key(fault['loc'])}?"
             where = (prefix + ".".join(map(str, path))).rstrip(".-")
             problems.append(f"{where}: {reason}" if where else reason)
-        raise Error("\n".join(problems), "Correct it and run again. docs/configuration.md lists every key.") from None
+        reference = "--help lists the flags" if prefix == "--" else "mcpyz's docs/configuration.md lists the keys"
+        raise Error("\n".join(problems), f"Correct it and run again; {reference}.") from None
 
 
 def _nearest_key(path: Sequence[str | int]) -> str:

@@ -31,7 +31,7 @@ class Exercise:
         self.contacts: list[str] = []
 
     def run(self) -> Iterator[Check]:
-        era = "stateless" if self.session.version == STATELESS_VERSION else "handshake"
+        era = STATELESS_VERSION if self.session.version == STATELESS_VERSION else "legacy"
         steps: dict[str, Callable[[], str]] = {
             "lifecycle": self.lifecycle,
             "unknown-tool": self.unknown_tool,  # before the lists, since it wakes a server that starts on demand
@@ -92,7 +92,7 @@ class Exercise:
                 names = [item.get("uri", item["name"]) for item in items]
                 if twice := [name for name in names if names.count(name) > 1]:
                     raise Fault(f"{method} gives {twice[0]} twice")
-                counts.append(f"{len(items)} {key}")
+                counts.append(f"{len(items)} {key[:-1] if len(items) == 1 else key}")
         if shapeless := [tool["name"] for tool in self.tools if field(tool, "inputSchema", "type") != "object"]:
             raise Fault(f"the input schema of {shapeless[0]} is not an object's, so hosts drop the tool")
         return ", ".join(counts) or "it offers no lists"
@@ -137,10 +137,11 @@ def _refused(reply: Document) -> bool:
 def _unexpected(call: Call, reply: Document) -> str:
     blocks = field(reply, "result", "content") or []
     text = str(field(reply, "error", "message") or "\n".join(str(field(block, "text") or "") for block in blocks))
+    shown = f"'{' '.join(text.split())[:300]}'"
     if _refused(reply) != (call.error is not None):
-        return f"{'failed with' if _refused(reply) else 'should have failed, but gave'} {text[:300]!r}"
+        return f"{'failed with' if _refused(reply) else 'should have failed, but gave'} {shown}"
     if (expected := call.error or call.text or "") not in text:
-        return f"gave {text[:300]!r}, which lacks {expected!r}"
+        return f"gave {shown}, which lacks {expected!r}"
     structured = field(reply, "result", "structuredContent")
     if call.result is not None and not _contains(structured, call.result):
         return f"gave {json.dumps(structured)[:300]}, not {json.dumps(call.result)}"

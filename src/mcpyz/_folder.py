@@ -64,7 +64,9 @@ def locate(plugin: str | os.PathLike[str]) -> tuple[Path, Path]:
     named = read_record(path).archive
     if named and (path / named).is_file():
         return path, path / named
-    archives = sorted(path.glob("bundle/*.pyz")) or sorted(path.glob("dist/*/bundle/*.pyz"))
+    archives = sorted(path.glob("bundle/*.pyz")) or sorted(
+        (path if path.name == "dist" else path / "dist").glob("*/bundle/*.pyz")
+    )
     if len(archives) != 1:
         raise Error(
             f"{plugin} holds {'several archives' if archives else 'no bundle/NAME.pyz'}.",

@@ -19,7 +19,7 @@ from ._metadata import Metadata
 from ._own import guesses_its_packages, own_package, with_dependencies
 from ._packages import Installer, Package
 from ._plan import Plan
-from ._resolve import Resolution, resolve
+from ._resolve import Resolution, resolve, summary
 from ._solver import Solver
 from ._source import Source, load
 from ._store import Store
@@ -45,7 +45,8 @@ class Job:
     def resolve(self, *, thorough: bool = False, upgrade: bool = False, frozen: bool = False) -> Resolution:
         if frozen and not self.source.lock.exists():
             raise Error(
-                f"{self.source.lock} is missing.", "Run `mcpyz lock`, or `mcpyz build` with no --locked or --check."
+                f"{self.source.lock} is missing.",
+                f"Run {self.source.lock_command}, or build with no --locked or --check.",
             )
         self.progress("Reading the source")
         self.source.targets(self.source.config)  # refuses a --python that the project rules out
@@ -59,7 +60,7 @@ class Job:
         closer = self.closer(self.source)
         resolution = resolve(self.source, closer, self.downloads, thorough=thorough, upgrade=upgrade, frozen=frozen)
         if resolution.changes:
-            self.notes.append(f"The lock is updated: {'; '.join(resolution.changes[:6])}.")
+            self.notes.append(f"The lock is updated: {summary(resolution.changes)}.")
         self._judge(resolution.gaps, set(resolution.closures))
         self.notes += _older_versions(resolution)
         return resolution

@@ -45,8 +45,10 @@ def resolve(
     wheelhouse = closer.solver.wheelhouse
     if changes and (frozen or wheelhouse):
         raise Error(
-            f"{source.lock} is out of date{', or the wheelhouse is' if wheelhouse else ''}: {'; '.join(changes[:6])}.",
-            "Run `mcpyz download` again, where the index can be reached." if wheelhouse else "Run `mcpyz lock`.",
+            f"{source.lock} is out of date{', or the wheelhouse is' if wheelhouse else ''}: {summary(changes)}.",
+            "Run `mcpyz download` again, where the index can be reached."
+            if wheelhouse
+            else f"Run {source.lock_command}.",
         )
 
     lock = old
@@ -65,6 +67,10 @@ def resolve(
         changes=changes,
         rewritten=lock is not old,
     )
+
+
+def summary(changes: list[str]) -> str:
+    return "; ".join(changes[:5]) + (f"; and {len(changes) - 5} more" if changes[5:] else "")
 
 
 def _changes(results: dict[Target, Closure | Gap], old: Lock) -> list[str]:

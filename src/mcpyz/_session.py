@@ -27,6 +27,7 @@ LISTS = {
 MAX_OUTPUT = 64 << 20  # bytes, in one session
 MAX_UNASKED = 10_000  # lines that answer nothing
 MAX_PAGES = 1000
+NO_DIAGNOSIS = "Correct the server, and run again."
 _CLIENT = {"name": "mcpyz", "version": "1"}
 _WRITTEN_FOR_1X = re.compile(
     r"mcp\.server\.fastmcp|McpError|'Server' object has no attribute"
@@ -153,14 +154,18 @@ class Session:
     def failure(self, what: str, kind: type[ServerError] = ServerError) -> ServerError:
         self._threads[-1].join(0.2)
         lines = [line[:300] for line in self.stderr.partition("\nmcpyz: " + what[:40])[0].splitlines()[-15:]]
-        packages = self.box.archive.contents.packages
-        hint = "Correct the server, and run again."
-        if _WRITTEN_FOR_1X.search(self.stderr) and any(
-            p.name == "mcp" and not p.version.startswith("1.") for p in packages
-        ):
-            hint = 'It was written for mcp 1.x, and got 2.x. Build it with --with "mcp<2".'
-        ending = "\nThe end of its stderr:\n" + "\n".join(f"  {line}" for line in lines) if lines else ""
-        return kind(what + ending, hint)
+        if len(lines) > 1 or (lines and lines[0] not in what):
+            what += "\nThe end of its stderr:\n" + "\n".join(f"  {line}" for line in lines)
+        return kind(what, self._diagnosis() or NO_DIAGNOSIS)
+
+    def _diagnosis(self) -> str | None:
+        """The next step, for the failures that a build causes."""
+        on_2x = any(p.name == "mcp" and not p.version.startswith("1.") for p in self.box.archive.contents.packages)
+        if on_2x and _WRITTEN_FOR_1X.search(self.stderr):
+            return 'It was written for mcp 1.x, and got 2.x. Build it with --with "mcp<2".'
+        if missing := re.search(r"No module named '(\w+)", self.stderr):
+            return f"The bundle lacks {missing[1]}. Add its package to the requirements, or with --with."
+        return "Correct the entry." if self.stderr.startswith("The entry ") else None
 
     def _messages(self, awaited: str, timeout: float) -> Iterator[Document]:
         deadline = time.monotonic() + timeout

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
 
@@ -52,6 +53,10 @@ class Source:
         return (self.root or self.out) / LOCK
 
     @property
+    def lock_command(self) -> str:
+        return f"`mcpyz lock {self.path.name}`" if self.kind == "script" else "`mcpyz lock`"
+
+    @property
     def project(self) -> dict[str, Any]:
         return dict(self.pyproject.get("project", {}))
 
@@ -92,6 +97,8 @@ def load(source: str | os.PathLike[str] | None, options: Mapping[str, Any]) -> S
             found = _folder(path, options)
         elif path.suffix.lower() == ".py" and path.is_file():
             found = _script(path, options)
+        elif re.fullmatch(r"3\.\d+|(linux|musl|macos|windows)-\w+", str(source)):
+            raise Error(f"{source} is taken for the SOURCE, and is not there.", "Repeat the flag before each value.")
         else:
             raise Error(
                 f"{source} is {'not a folder or a Python script' if path.exists() else 'not there'}.",
@@ -105,6 +112,8 @@ def _configured(kind: Any, path: Path, document: dict[str, Any], origin: Path, o
     tools, project = document.get("tool", {}), document.get("project", {})
     if not isinstance(tools, dict) or not isinstance(project, dict):
         raise Error(f"In {origin}, project and tool must be tables.", "Write them as [project] and [tool.NAME].")
+    if typos := [name for name in get_close_matches("mcpyz", tools, cutoff=0.9) if name.lower() != "mcpyz"]:
+        raise Error(f"{origin.name} has a table [tool.{typos[0]}].", "Did you mean [tool.mcpyz]?")
     table: object = next((table for name, table in tools.items() if name.lower() == "mcpyz"), {})
     config, stated = configure(table, options, origin.name), configure(table, {}, origin.name)
     name = project.get("name") or tools.get("poetry", {}).get("name") or (path.stem if kind == "script" else path.name)
@@ -123,14 +132,20 @@ def _folder(folder: Path, options: Mapping[str, Any]) -> Source:
         return source
 
     modules = (folder / (source.config.modules or ".")).resolve()
-    if not modules.is_dir() or (not any(modules.glob("*.py")) and not any(modules.glob("*/*.py"))):
+    if not modules.is_dir():
+        raise Error(f"tool.mcpyz.modules: {modules} is not a folder.", "Give its path from pyproject.toml.")
+    if not any(modules.glob("*.py")) and not any(modules.glob("*/*.py")):
         raise Error(
             f"{modules} holds neither a pyproject.toml with a [project] nor Python modules.",
             "Run mcpyz in the server's folder, or name it. `mcpyz new NAME` starts one.",
         )
-    source = replace(
-        source, kind="modules", path=modules, own_name=modules.name if modules != folder else source.own_name
-    )
+    source = replace(source, kind="modules", path=modules)
+    if "project" not in document and (plugin := _existing_plugin(folder)):
+        source = replace(
+            source, own_name=plugin.get("name", source.own_name), pyproject={**document, "project": plugin}
+        )
+    elif modules != folder:
+        source = replace(source, own_name=modules.name)
     declared = source.config.requirements
     if isinstance(declared, list):
         return replace(source, requirements=tuple(_requirement(text, folder) for text in declared))
@@ -145,8 +160,18 @@ def _folder(folder: Path, options: Mapping[str, Any]) -> Source:
     return replace(source, requirement_files=tuple(filter(None, files))[:1])
 
 
+def _existing_plugin(folder: Path) -> dict[str, Any]:
+    """What a plugin's own manifest says of it, as a [project] table."""
+    path = next(
+        (path for name in (".claude-plugin/plugin.json", "plugin.json") if (path := folder / name).is_file()), None
+    )
+    manifest = read_document(path) if path else {}
+    table = {key: manifest[key] for key in ("name", "version", "description") if isinstance(manifest.get(key), str)}
+    return table | ({"authors": [manifest["author"]]} if isinstance(manifest.get("author"), dict) else {})
+
+
 def _is_packaged(folder: Path, document: dict[str, Any]) -> bool:
-    """`uv init` makes a [project] of loose modules, which nothing is meant to build."""
+    """A [project] may be only loose modules, which nothing is meant to build."""
     if document.get("tool", {}).get("uv", {}).get("package") is False:
         return False
     laid_out = "project" in document and ("scripts" in document["project"] or (folder / "src").is_dir())

@@ -9,13 +9,14 @@ from ._files import read_text, render, walk
 from ._folder import RECORD, Files, Record, read_manifests, read_record
 from ._git import ignored
 from ._merge import authored, merge
+from ._metadata import Metadata
 from ._packages import Package
 from ._plugin import Document, Plugin
 from ._readme import readme
 from ._secrets import refuse_secret
 from ._source import LOCK, Source
 from ._tree import Exclusions
-from .hosts import FORMATS, MANIFESTS, check_format
+from .hosts import FORMATS, MANIFESTS, agent_plugins, check_format, claude
 
 _BINARY = "*.pyz binary"
 
@@ -101,6 +102,19 @@ def _with_edits(generated: dict[str, Document], folder: Path) -> dict[str, Docum
         name: merge(document, authored(present.get(name, {}), before.get(name, {})))
         for name, document in generated.items()
     }
+
+
+def renamings(source: Source, about: Metadata) -> list[str]:
+    """Where the build overrides the name or the version in a manifest that the author wrote."""
+    if not source.root:
+        return []
+    before = read_record(source.root).generated
+    return [
+        f"{file} gives the {key} {theirs}, but the plugin's is {ours}. To change that, set {key} in [tool.mcpyz]."
+        for file, document in read_manifests(source.root, (claude.MANIFEST, agent_plugins.MANIFEST)).items()
+        for key, ours in (("name", about.name), ("version", about.version))
+        if (theirs := authored(document, before.get(file, {})).get(key, ours)) != ours
+    ]
 
 
 def leftovers(out: Path, files: Files) -> list[Path]:

@@ -108,6 +108,11 @@ def main() -> object:
         return None
     function: Any = import_module(module)
     for attribute in attributes.split("."):
+        if not hasattr(function, attribute):
+            from difflib import get_close_matches
+
+            nearest = get_close_matches(attribute, dir(function), n=1, cutoff=0)
+            return f"The entry {entry} does not exist: there is no {attribute}. Did you mean {nearest[0]}?"
         function = getattr(function, attribute)
     if not callable(function):
         return f"The entry {entry} is not a function. If it is a server object, build with `--entry {entry}.run`."
