@@ -129,7 +129,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--closure", choices=["small", "large"], action="append")
     parser.add_argument("--rounds", type=int, default=9, help="first starts of each; later starts are twice as many")
-    parser.add_argument("--builds", type=int, default=3)
+    parser.add_argument("--builds", type=int, default=2)
     args = parser.parse_args()
     for closure in args.closure or ["small", "large"]:
         heavy = closure == "large"
