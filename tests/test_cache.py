@@ -207,7 +207,7 @@ def altered(archive, copy, change):
     ("member", "content"),
     [
         ("site-packages/late.py", b"VALUE = 'imported LATE'\n"),
-        ("_mcpyz/packs/0.zlib", b"junk"),
+        ("_mcpyz/packs/0.deflate", b"junk"),
         ("_mcpyz/index.json", b"{"),
         ("_mcpyz/contents.json", b""),
     ],

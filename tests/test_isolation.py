@@ -20,6 +20,7 @@ def archive(tmp_path_factory):
     files = {
         "dep/__init__.py": "WHO = 'bundle'\ndef main():\n    print('script of', WHO)",
         "dep/table.csv": "a,b",
+        "dep/tests/cases.py": "COUNT = 3",
         "dep/helper": "#!/bin/sh\necho helper",
         "dep.pth": "extra\nimport sys; sys.pth_ran = True",
         "extra/via_pth.py": "",
@@ -115,6 +116,13 @@ def test_shipped_bytecode_is_used_and_tracebacks_name_real_files(archive, start,
     assert server.run("import worker\nos.path.isfile(worker.origin.__code__.co_filename)")
     assert set(home.rglob("*.pyc")) == before
     assert next(path for path in before if "worker" in path.name).read_bytes()[4] == 1  # hash-based: ours
+
+
+def test_a_test_suite_ships_without_bytecode_and_still_imports(archive, start, home):
+    server = start(archive).open()
+
+    assert not list(home.rglob("cases.*.pyc"))
+    assert server.run("from dep.tests import cases\ncases.COUNT") == 3
 
 
 @pytest.mark.parametrize(("given", "seen"), [(None, "5"), ("", "5"), ("${user_config.size}", "5"), ("7", "7")])

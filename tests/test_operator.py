@@ -53,7 +53,7 @@ def test_doctor_writes_nothing_and_warm_unpacks_and_repairs(tiny, operate, home)
 
 def test_doctor_finds_a_flipped_bit(tiny, operate, tmp_path):
     data = bytearray(tiny.read_bytes())
-    data[data.index(b"_mcpyz/packs/0.zlib") + 40] ^= 1
+    data[data.index(b"_mcpyz/packs/0.deflate") + 40] ^= 1
     (tmp_path / "bad.pyz").write_bytes(data)
 
     code, text = operate(tmp_path / "bad.pyz", "doctor")

@@ -68,7 +68,7 @@ def write(plan: Plan, path: Path, interpreters: Mapping[str, Interpreter], store
         for name, member in plain.items():
             weights[member.package.metadata.name] += archive.getinfo(name).compress_size
         for number, (owner, pack, compressed) in enumerate(packs):
-            name, at = f"_mcpyz/packs/{number}.{'zlib' if plan.preset is None else 'xz'}", 0
+            name, at = f"_mcpyz/packs/{number}.{'deflate' if plan.preset is None else 'xz'}", 0
             add(archive, name, store.read(compressed.result()), deflate=False)
             weights[owner] += compressed.result().size
             for file in pack.files:
@@ -125,12 +125,12 @@ def _packs(plan: Plan, members: list[Member]) -> list[tuple[str, Pack]]:
 
 
 def _bytecode(plan: Plan, interpreter: Interpreter, store: Store, pool: Executor) -> list[Member]:
-    """Bytecode for the modules that every platform shares. The host compiles the few others."""
+    """Bytecode for the modules that every platform shares, but not for test suites. The host compiles any other."""
     bits = sum(1 << bit for bit, target in enumerate(plan.targets) if target.python == interpreter.python)
     modules = {
         m.path: m
         for m in plan.members
-        if m.targets & bits == bits and m.path.startswith(SITE) and m.path.endswith(".py")
+        if m.targets & bits == bits and m.path.startswith(SITE) and m.path.endswith(".py") and "/tests/" not in m.path
     }
     groups = [{p: m.file for p, m in modules.items() if m.package.artifact.local == local} for local in (False, True)]
     tag = "cpython-" + interpreter.python.replace(".", "")

@@ -39,13 +39,18 @@ def split(named: list[tuple[str, File]], *, x86: bool) -> Iterator[Pack]:
 
 
 def compress(pack: Pack, preset: int | None, store: Store) -> File:
-    """With xz at this preset, or with zlib, which is several times quicker both ways and a third larger."""
+    """With xz at this preset, or with deflate, which is several times quicker both ways and a third larger.
+
+    Neither carries a checksum: the index has a SHA-256 for each file.
+    """
 
     def make() -> dict[str, File]:
         filters: list[dict[str, Any]] = [{"id": lzma.FILTER_X86}] if pack.x86 else []
         filters.append({"id": lzma.FILTER_LZMA2, "preset": preset, "dict_size": max(4096, min(_DICTIONARY, pack.size))})
         compressor = (
-            zlib.compressobj(4) if preset is None else lzma.LZMACompressor(check=lzma.CHECK_NONE, filters=filters)
+            zlib.compressobj(4, wbits=-zlib.MAX_WBITS)
+            if preset is None
+            else lzma.LZMACompressor(check=lzma.CHECK_NONE, filters=filters)
         )
         parts = [compressor.compress(store.read(file)) for file in pack.files]
         return {"pack": store.add(b"".join([*parts, compressor.flush()]))}

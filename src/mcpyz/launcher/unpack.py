@@ -101,7 +101,7 @@ def decompress(pack: str, data: bytes, length: int) -> bytes:
         return lzma.LZMADecompressor().decompress(data, length)
     import zlib
 
-    return zlib.decompress(data, bufsize=length)  # one target, so all of it is needed
+    return zlib.decompress(data, -zlib.MAX_WBITS, length)  # one target, so all of it is needed
 
 
 def destination(path: str) -> str:
