@@ -40,7 +40,8 @@ def test_pins_are_kept_until_an_upgrade(project, index):
         (["dep", "other"], {}, "other==1.0 is needed"),
         (["dep<2"], {}, "dep==1.0 is needed"),
         ([], {}, "dep is no longer needed"),
-        (["dep"], {"target": ["windows-arm64"]}, "nothing is locked for windows-arm64"),
+        (["dep"], {"target": ["windows-arm64"]}, "pins are needed for windows-arm64"),
+        (["dep"], {"target": ["windows-arm64", "musl-x86_64"]}, "pins are needed for musl-x86_64 .*; windows-arm64"),
     ],
 )
 def test_locked_refuses_a_stale_lock_and_leaves_it(project, index, requirements, options, message):

@@ -76,12 +76,14 @@ def summary(changes: list[str]) -> str:
 def _changes(results: dict[Target, Closure | Gap], old: Lock) -> list[str]:
     """How each target differs from the lock."""
     changes: dict[str, list[Target]] = {}
+    new = []
     for target, found in results.items():
         locked = old.pins.get(target)
         if isinstance(found, Gap):
             lines = [] if target in old.left_out else [found.reason]
         elif locked is None:
-            lines = ["nothing is locked"]
+            new.append(target)
+            continue
         else:
             # Markers cannot tell musl from glibc, so each may also match the other's pins.
             twins = [t for t in old.pins if t != target and t.markers == target.markers]
@@ -92,4 +94,5 @@ def _changes(results: dict[Target, Closure | Gap], old: Lock) -> list[str]:
             ]
         for line in lines:
             changes.setdefault(line, []).append(target)
-    return [line if len(on) == len(results) > 1 else f"{line} for {describe(on)}" for line, on in changes.items()]
+    lines = [line if len(on) == len(results) > 1 else f"{line} for {describe(on)}" for line, on in changes.items()]
+    return [f"pins are needed for {describe(new)}", *lines] if new else lines
