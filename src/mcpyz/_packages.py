@@ -9,7 +9,7 @@ import threading
 from collections import defaultdict
 from dataclasses import dataclass
 from email.parser import BytesHeaderParser
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
@@ -125,13 +125,18 @@ class Installer:
         foreign = target if artifact.is_wheel else None
         with self.store.scratch() as prefix:
             options += [f"--prefix={prefix}", *(foreign.uv_options if foreign else [])]
+            environment = foreign.uv_environment if foreign else {}
+            install = partial(self.uv.pip, "install", *options, lines=[line], env=environment)
+            cache_first = artifact.is_wheel and artifact.sha256  # a pinned wheel needs no new word from the index
             try:
-                self.uv.pip("install", *options, lines=[line], env=foreign.uv_environment if foreign else {})
+                install(*(["--offline"] if cache_first else []))
             except UvError as error:
-                # This Python can build a pure wheel for one that the project does allow.
-                if not (python := _allowed_python(error.message)):
+                if cache_first:
+                    install()
+                elif python := _allowed_python(error.message):  # this Python can build a pure wheel for that one
+                    install(f"--python-version={python}")
+                else:
                     raise
-                self.uv.pip("install", *options, f"--python-version={python}", lines=[line])
             installed = sorted(path for path in Path(prefix).rglob("*") if path.is_file())
             files = dict(filter(None, (self._adopt(path, path.relative_to(prefix).as_posix()) for path in installed)))
         if not any(path.endswith(".dist-info/METADATA") for path in files):

@@ -2,10 +2,11 @@
 
 import lzma
 import re
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+
+import deflate
 
 from ._store import File, Store
 
@@ -27,13 +28,15 @@ class Pack:
 def split(named: list[tuple[str, File]], *, x86: bool) -> Iterator[Pack]:
     """Order files so that each follows its build for another Python, then cut the run into packs."""
     files: list[File] = []
+    size = 0
     for _, file in sorted(
         named, key=lambda item: (item[1].size > 1 << 20, re.sub(r"\d+", "", item[0]), item[0], item[1].sha256)
     ):
-        if files and sum(packed.size for packed in files) + file.size > MAX_PACK:
+        if files and size + file.size > MAX_PACK:
             yield Pack(tuple(files), x86)
-            files = []
+            files, size = [], 0
         files.append(file)
+        size += file.size
     if files:
         yield Pack(tuple(files), x86)
 
@@ -45,13 +48,11 @@ def compress(pack: Pack, preset: int | None, store: Store) -> File:
     """
 
     def make() -> dict[str, File]:
+        if preset is None:  # libdeflate takes half of zlib's time, and zlib reads what it writes
+            return {"pack": store.add(bytes(deflate.deflate_compress(b"".join(map(store.read, pack.files)), 4)))}
         filters: list[dict[str, Any]] = [{"id": lzma.FILTER_X86}] if pack.x86 else []
         filters.append({"id": lzma.FILTER_LZMA2, "preset": preset, "dict_size": max(4096, min(_DICTIONARY, pack.size))})
-        compressor = (
-            zlib.compressobj(4, wbits=-zlib.MAX_WBITS)
-            if preset is None
-            else lzma.LZMACompressor(check=lzma.CHECK_NONE, filters=filters)
-        )
+        compressor = lzma.LZMACompressor(check=lzma.CHECK_NONE, filters=filters)
         parts = [compressor.compress(store.read(file)) for file in pack.files]
         return {"pack": store.add(b"".join([*parts, compressor.flush()]))}
 
