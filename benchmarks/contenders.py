@@ -47,6 +47,7 @@ class Contender:
             "MCPYZ_BUILD_CACHE": str(cache),
             "BUNDLEUP_BUILD_CACHE": str(cache),
             "UV_PYTHON_DOWNLOADS": "never",
+            "PYTHONDONTWRITEBYTECODE": "",  # or each tool would compile itself for every build
         }
         began = time.perf_counter()
         for command in self.recipe:
@@ -108,6 +109,7 @@ def contenders(out, heavy):
         zipapp("pex", ".", "-c", "json-summary", "--venv", "--sh-boot", "--python", PYTHON),
         zipapp("bundleup", "build", ".", "--python", VERSION),
         mcpyz("mcpyz", *one),
+        mcpyz("mcpyz --no-verify", *one, "--no-verify"),
         mcpyz("mcpyz on demand", *one, "--start", "on-demand"),
     ]
     found[2].command = ["sh", found[2].output]  # as --sh-boot means it to start

@@ -38,6 +38,7 @@ GOALS = [  # ours, its figure, theirs, their figure, the limit
     ("mcpyz", "call", "venv", "call", 1.15),
     ("mcpyz on demand", "call", "venv", "call", 1.15),
     ("mcpyz", "build", "shiv", "build", 0.5),
+    ("mcpyz --no-verify", "build", "shiv", "build", 0.5),
     ("mcpyz 20 targets", "rebuild", "mcpyz 20 targets", "build", 0.15),
 ]
 
@@ -129,7 +130,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--closure", choices=["small", "large"], action="append")
     parser.add_argument("--rounds", type=int, default=9, help="first starts of each; later starts are twice as many")
-    parser.add_argument("--builds", type=int, default=2)
+    parser.add_argument("--builds", type=int, default=3)
     args = parser.parse_args()
     for closure in args.closure or ["small", "large"]:
         heavy = closure == "large"
