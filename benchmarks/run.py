@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -80,16 +80,21 @@ def measure_starts(field, homes, rounds):
 
 def measure_running(field, homes):
     for _ in range(5):  # several processes each, as one may be lucky in its memory layout
-        for contender in field:
-            with listed(contender, homes / contender.name) as server:
-                time.sleep(0.2)
+        with ExitStack() as stack:
+            running = [
+                (contender, stack.enter_context(listed(contender, homes / contender.name))) for contender in field
+            ]
+            time.sleep(0.2)
+            for contender, server in running:
                 family = [psutil.Process(server.pid), *psutil.Process(server.pid).children(recursive=True)]
                 contender.note("idle", sum(process.memory_info().rss for process in family))
-                for number in range(250):
-                    began = time.perf_counter()
-                    call(server)
-                    if number >= 50:
-                        contender.note("call", time.perf_counter() - began)
+            for turn in range(25):  # short turns, so that a slow spell of the machine falls on all alike
+                for contender, server in running:
+                    for _ in range(20):
+                        began = time.perf_counter()
+                        call(server)
+                        if turn >= 5:
+                            contender.note("call", time.perf_counter() - began)
 
 
 def measure_builds(field, project, work, rounds):
@@ -129,7 +134,7 @@ def report(title, field):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--closure", choices=["small", "large"], action="append")
-    parser.add_argument("--rounds", type=int, default=9, help="first starts of each; later starts are twice as many")
+    parser.add_argument("--rounds", type=int, default=15, help="first starts of each; later starts are twice as many")
     parser.add_argument("--builds", type=int, default=3)
     args = parser.parse_args()
     for closure in args.closure or ["small", "large"]:
