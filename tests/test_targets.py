@@ -65,6 +65,19 @@ def test_each_distinct_file_is_stored_once(project, index):
     assert "site-packages/server.py" in zipfile.ZipFile(built.archive).namelist()
 
 
+@pytest.mark.parametrize("target", [["host"], ["host", "windows-arm64"]])
+def test_a_package_of_many_files_stays_out_of_the_zips_directory(project, index, start, target):
+    index.wheel("many", files={f"many_data/{number}.txt": str(number) for number in range(2000)})
+
+    built = build(project, "many", target=target, python=[PYTHON])
+
+    names = zipfile.ZipFile(built.archive).namelist()
+    assert "site-packages/server.py" in names
+    assert len(names) < 100
+    code = "from importlib.resources import files\nsum(int(file.read_text()) for file in files('many_data').iterdir())"
+    assert start(built.archive).open().run(code) == sum(range(2000))
+
+
 def test_a_target_gets_an_older_version_that_has_a_wheel(project, index):
     native(index, "dep", "1.0", (LINUX, "macosx_10_9_x86_64"))
     native(index, "dep", "2.0", (LINUX,))

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from importlib.metadata import distribution
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from .launcher import host
 from .launcher.bundle import CONTENTS, INDEX
 
 MAX_PLAIN = 1 << 20  # nobody reads a larger file, and as a pack it is compressed in parallel and cached
+MAX_PLAIN_MEMBERS = 1500  # Python reads the zip's directory at every start, at 5 ms a thousand
 SIZE_CAP = 50 << 20
 _INDEX_ROOM = 640 << 10  # for the index, the recording, and the manifests in a release zip
 
@@ -40,7 +42,7 @@ def write(plan: Plan, path: Path, interpreters: Mapping[str, Interpreter], store
     def size(packs: list[Packed]) -> int:
         return sum(compressed.result().size for _, _, compressed in packs)
 
-    plain = {member.path: member for member in plan.members if _is_plain(member, plan)}
+    plain = _plain(plan)
     shared = {name: member.file for name, member in plain.items()}
     zipapp = pool.submit(write_zipapp, path, shared, store, content_id=plan.index["id"], entry=plan.entry)
     members = list(plan.members)
@@ -81,12 +83,19 @@ def write(plan: Plan, path: Path, interpreters: Mapping[str, Interpreter], store
     return Written(dict(weights.most_common()), without_bytecode)
 
 
-def _is_plain(member: Member, plan: Plan) -> bool:
-    """Whether a file goes in as an ordinary member, which shiv writes and `unzip` shows. shiv drops .pyc files."""
-    shared = member.targets == (1 << len(plan.targets)) - 1
-    return (
-        shared and member.path.startswith(SITE) and member.file.size <= MAX_PLAIN and not member.path.endswith(".pyc")
-    )
+def _plain(plan: Plan) -> dict[str, Member]:
+    """The ordinary members, which shiv writes and `unzip` shows: as many packages as fit, the smallest first."""
+    everywhere = (1 << len(plan.targets)) - 1
+    candidates = [
+        member
+        for member in plan.members
+        if member.targets == everywhere and member.path.startswith(SITE) and member.file.size <= MAX_PLAIN
+        if not member.path.endswith(".pyc")  # shiv drops these
+    ]
+    counts = Counter(member.package.metadata.name for member in candidates)
+    names = sorted(counts, key=lambda name: (counts[name], name))
+    totals = dict(zip(names, accumulate(counts[name] for name in names), strict=True))
+    return {m.path: m for m in candidates if totals[m.package.metadata.name] <= MAX_PLAIN_MEMBERS}
 
 
 def _launcher(plan: Plan, interpreters: Mapping[str, Interpreter], store: Store, pool: Executor) -> dict[str, bytes]:
