@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from importlib.metadata import distribution
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +83,7 @@ def write(plan: Plan, path: Path, interpreters: Mapping[str, Interpreter], store
 
 
 def _plain(plan: Plan) -> dict[str, Member]:
-    """The ordinary members, which shiv writes and `unzip` shows: as many packages as fit, the smallest first."""
+    """The ordinary members, which shiv writes and `unzip` shows. The packages with the most files give way."""
     everywhere = (1 << len(plan.targets)) - 1
     candidates = [
         member
@@ -93,9 +92,9 @@ def _plain(plan: Plan) -> dict[str, Member]:
         if not member.path.endswith(".pyc")  # shiv drops these
     ]
     counts = Counter(member.package.metadata.name for member in candidates)
-    names = sorted(counts, key=lambda name: (counts[name], name))
-    totals = dict(zip(names, accumulate(counts[name] for name in names), strict=True))
-    return {m.path: m for m in candidates if totals[m.package.metadata.name] <= MAX_PLAIN_MEMBERS}
+    while counts.total() > MAX_PLAIN_MEMBERS:
+        del counts[max(counts, key=lambda name: (counts[name], name))]
+    return {member.path: member for member in candidates if member.package.metadata.name in counts}
 
 
 def _launcher(plan: Plan, interpreters: Mapping[str, Interpreter], store: Store, pool: Executor) -> dict[str, bytes]:
